@@ -1,0 +1,127 @@
+//! The boundary between the fleet and a cloud. Backends translate; what to write, and when, is the fleet's to decide.
+
+mod error;
+mod id;
+mod ini;
+mod meter;
+mod pacer;
+mod settings;
+mod state;
+
+#[cfg(feature = "aws")]
+pub mod aws;
+
+#[cfg(feature = "azure")]
+pub mod azure;
+
+#[cfg(feature = "gce")]
+pub mod gce;
+
+pub mod sim;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use uuid::Uuid;
+
+pub use self::{
+    error::{CloudError, ErrorKind, Failure, FailureKind, plain_text},
+    id::InstanceId,
+    meter::Meter,
+    pacer::Pacer,
+    settings::{Bounds, Context, Flags, Gpus, NamedGroup, Settings},
+    state::{FailedLaunch, GroupState, Growth, Instance, InstanceState, MAX_GROUP_SIZE, Style},
+};
+use crate::node::Template;
+
+/// One entry of `clouds`: an account and a region, with the rules that select its groups.
+///
+/// Groups go by the id that the autoscaler's built-in provider gives them.
+#[async_trait]
+pub trait Cloud: Send + Sync {
+    /// Finds and reads every selected group. The fleet asks for a missing one by name before it takes it for gone.
+    async fn list(&self) -> Result<Listing, CloudError>;
+
+    /// Reads one group with no cache in between, since a write may be computed from the answer.
+    async fn read(&self, group: &str) -> Reading;
+
+    /// How many groups [`Cloud::poll`] reads for about the price of one.
+    fn poll_batch(&self) -> usize {
+        1
+    }
+
+    /// Reads groups that are changing, every few seconds. Answers in the order asked.
+    async fn poll(&self, groups: &[String]) -> Vec<Reading> {
+        futures::future::join_all(groups.iter().map(|group| self.read(group))).await
+    }
+}
+
+/// `Ok(None)` only if the cloud has said that the group is gone, or it is no longer selected.
+pub type Reading = Result<Option<Observation>, CloudError>;
+
+#[derive(Default)]
+pub struct Listing {
+    pub groups: Vec<(String, Result<Observation, CloudError>)>,
+    /// Places that could not be searched, such as one zone of several.
+    pub errors: Vec<CloudError>,
+    /// Mistakes in the selection, in words that say how to mend them: a named group that does not exist, a
+    /// selector that matches nothing, a group skipped for its bounds.
+    pub problems: Vec<String>,
+}
+
+/// A group as one read showed it.
+pub struct Observation {
+    pub state: GroupState,
+    pub handle: Arc<dyn GroupHandle>,
+}
+
+/// Acts on a group, knowing whatever its read revealed that only the backend needs: an ETag, a weight, tags.
+///
+/// Each write makes one attempt and returns once the cloud has accepted it. The fleet does all retrying.
+#[async_trait]
+pub trait GroupHandle: Send + Sync {
+    async fn template(&self) -> Result<Template, CloudError>;
+
+    /// Sets the size, in machines, on condition that the group is unchanged since the read if the cloud allows.
+    async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError>;
+
+    /// Adds machines to a group that grows by [`Growth::Named`], avoiding the names in `taken`. The same arguments
+    /// must make the same request.
+    async fn create(&self, _count: u32, _taken: &[InstanceId], _request: Uuid) -> Result<Accepted, CloudError> {
+        Err(CloudError::unsupported("creating named instances"))
+    }
+
+    /// Removes these machines, and lowers the size by as many.
+    async fn delete(&self, instances: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError>;
+
+    /// Asks once how an operation from [`Accepted`] is doing.
+    async fn progress(&self, _operation: &str) -> Result<Progress, CloudError> {
+        Err(CloudError::unsupported("following operations"))
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Accepted {
+    /// The work that goes on in the background, if it can be followed.
+    pub operation: Option<Operation>,
+    /// The ids that [`GroupHandle::create`] chose, if they are known before they are listed.
+    pub instances: Vec<InstanceId>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Operation {
+    /// Opaque to the fleet, and never logged: it may be a signed URL.
+    pub handle: String,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Progress {
+    Running {
+        retry_after: Option<Duration>,
+    },
+    Succeeded,
+    /// A newer operation on the group cut this one short.
+    Preempted,
+    Failed(Failure),
+}

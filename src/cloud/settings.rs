@@ -1,0 +1,120 @@
+//! What every backend's settings have in common.
+
+use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
+
+use anyhow::ensure;
+
+use super::{Cloud, Meter};
+use crate::node::{Invalid, scalar};
+
+/// A backend's part of the configuration: the keys of one `clouds` entry, other than `provider` and `name`.
+pub trait Settings: Send + Sync + 'static {
+    /// The settings that the built-in provider's flags stand for.
+    fn from_flags(flags: &Flags) -> anyhow::Result<Self>
+    where
+        Self: Sized;
+
+    fn gpus(&self) -> Gpus;
+
+    /// Reads local files and variables, and refuses what is wrong with them. It sends nothing, so that a cloud
+    /// that is down cannot keep the server from starting.
+    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>>;
+}
+
+/// cluster-autoscaler's own flags, as they were typed.
+#[derive(Debug, Clone, Default)]
+pub struct Flags {
+    pub nodes: Vec<String>,
+    pub auto_discovery: Vec<String>,
+    pub cloud_config: Option<PathBuf>,
+    pub regional: bool,
+}
+
+pub struct Context {
+    /// The entry's name, or else its provider.
+    pub name: String,
+    pub meter: Meter,
+}
+
+/// The label that marks a cloud's GPU nodes, and the values that it takes.
+#[derive(Debug, Clone, Copy)]
+pub struct Gpus {
+    pub label: &'static str,
+    pub types: &'static [&'static str],
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Bounds {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Bounds {
+    pub fn new(min: u32, max: u32) -> anyhow::Result<Self> {
+        ensure!(min <= max, "min {min} is above max {max}");
+        Ok(Self { min, max })
+    }
+}
+
+impl fmt::Display for Bounds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.min, self.max)
+    }
+}
+
+/// `MIN:MAX:NAME`. The name is whatever the backend parses it as.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NamedGroup<Name = String> {
+    pub bounds: Bounds,
+    pub name: Name,
+}
+
+impl<Name: FromStr<Err: fmt::Display>> FromStr for NamedGroup<Name> {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let malformed = || Invalid::new(text, "MIN:MAX:NAME, such as 0:10:workers");
+        let mut parts = text.splitn(3, ':');
+        let mut bound = || parts.next().and_then(|part| part.parse().ok()).ok_or_else(malformed);
+        let (min, max) = (bound()?, bound()?);
+        let name = parts.next().filter(|name| !name.is_empty()).ok_or_else(malformed)?;
+        Ok(Self {
+            bounds: Bounds::new(min, max).map_err(|error| anyhow::anyhow!("{text:?}: {error}"))?,
+            name: name.parse().map_err(|error| anyhow::anyhow!("{error}"))?,
+        })
+    }
+}
+
+impl<'de, Name: FromStr<Err: fmt::Display>> serde::Deserialize<'de> for NamedGroup<Name> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar::parse_with(deserializer, str::parse)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn a_named_group_is_cut_at_its_first_two_colons() {
+        let group: NamedGroup = "0:10:https://example.com/a".parse().unwrap();
+        assert_eq!(group, NamedGroup { bounds: Bounds { min: 0, max: 10 }, name: "https://example.com/a".into() });
+        for text in ["workers", "1:workers", "0:10:", "-1:10:a", "a:10:a", "3:2:a"] {
+            assert!(text.parse::<NamedGroup>().unwrap_err().to_string().contains(text), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn what_parses_has_a_name_and_ordered_bounds(text in r"-?[0-9]{0,11}:-?[0-9]{0,11}:\PC{0,3}|\PC*") {
+            if let Ok(group) = text.parse::<NamedGroup>() {
+                prop_assert!(group.bounds.min <= group.bounds.max && !group.name.is_empty());
+            }
+        }
+    }
+}

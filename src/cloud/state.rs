@@ -1,0 +1,92 @@
+//! A group in terms that fit every cloud. Sizes count machines, whatever unit the cloud uses.
+
+use std::time::Duration;
+
+use super::{Bounds, Failure, InstanceId};
+use crate::node::Options;
+
+/// The most machines that one group may have. It bounds what a wrong number can make us allocate.
+pub const MAX_GROUP_SIZE: u32 = 100_000;
+
+#[derive(Debug, Clone, Default)]
+pub struct GroupState {
+    /// Names the group across accounts and regions, so that two entries that reach it can be told.
+    pub resource: String,
+    /// The configured bounds, within any that the cloud enforces.
+    pub bounds: Bounds,
+    /// How many machines the cloud means the group to have.
+    pub size: u32,
+    /// Leaves out those that the cloud does not count: standby, stopped or warm.
+    pub instances: Vec<Instance>,
+    pub style: Style,
+    /// The lowest size that the cloud accepts, if lowering the size is how it gives up on machines that never
+    /// launched. `None` where that is not safe, or when `launching` could not be read.
+    pub floor: Option<u32>,
+    /// Launches under way that have no instance in the list yet.
+    pub launching: u32,
+    /// The latest launch, if it failed and left no instance to carry the failure.
+    pub failed_launch: Option<FailedLaunch>,
+    /// Why nothing can be launched at present.
+    pub cannot_grow: Option<Failure>,
+    /// Why nothing can be removed at present.
+    pub cannot_shrink: Option<String>,
+    /// Options that can be read without building the template.
+    pub options: Options,
+    /// A hash of what the template is built from. A change rebuilds it.
+    pub template_key: u64,
+    /// What is odd about the group, in words that say how to mend it.
+    pub warnings: Vec<String>,
+}
+
+/// How a group takes writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Style {
+    pub growth: Growth,
+    /// The most machines that one delete may name.
+    pub delete_batch: usize,
+    /// Whether a delete that is sent twice, under one request id, lowers the size only once.
+    pub delete_is_repeatable: bool,
+}
+
+/// The style that assumes least.
+impl Default for Style {
+    fn default() -> Self {
+        Self { growth: Growth::Absolute, delete_batch: 1, delete_is_repeatable: false }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Growth {
+    /// By setting the size. Too low a number makes the cloud pick machines to remove.
+    Absolute,
+    /// By adding up to `batch` named machines, in a request that is safe to repeat.
+    Named { batch: u32 },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub state: InstanceState,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum InstanceState {
+    Creating,
+    Running,
+    /// On its way out, and no longer part of the size.
+    Deleting,
+    Failed(Failure),
+    /// A failed launch, unless the machine was ever seen running: the cloud's answer fits both.
+    FailedUnlessItRan(Failure),
+    /// The cloud's answer says nothing new. With no earlier state, it means running.
+    Unchanged,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FailedLaunch {
+    /// Tells one attempt from the next.
+    pub id: String,
+    /// How long before the read the attempt began, by the cloud's own clock where that is known.
+    pub age: Duration,
+    pub failure: Failure,
+}

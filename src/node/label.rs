@@ -1,0 +1,56 @@
+//! Well-known node labels, and the rules that the API server holds keys and values to.
+
+use super::Invalid;
+
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const OS: &str = "kubernetes.io/os";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+
+/// Checks the key of a label or taint, or the name of a resource.
+pub fn check_key(key: &str) -> Result<(), Invalid> {
+    let valid = match key.split_once('/') {
+        Some((prefix, name)) => is_domain(prefix) && is_name(name),
+        None => is_name(key),
+    };
+    valid.then_some(()).ok_or_else(|| Invalid::new(key, "a Kubernetes name, such as pool or example.com/pool"))
+}
+
+pub fn check_value(value: &str) -> Result<(), Invalid> {
+    (value.is_empty() || is_name(value)).then_some(()).ok_or_else(|| {
+        Invalid::new(value, "a label value: up to 63 letters, digits, '-', '_' or '.', alphanumeric at both ends")
+    })
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), &['-', '_', '.'])
+}
+
+fn is_domain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(|part| is_word(part, |c| matches!(c, 'a'..='z' | '0'..='9'), &['-']))
+}
+
+fn is_word(text: &str, is_letter: fn(char) -> bool, inside: &[char]) -> bool {
+    text.starts_with(is_letter)
+        && text.ends_with(is_letter)
+        && text.chars().all(|c| is_letter(c) || inside.contains(&c))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_and_values_follow_the_api_servers_rules() {
+        for key in ["a", "Pool_1.x", "vpc.amazonaws.com/PrivateIPv4Address"] {
+            assert_eq!(check_key(key), Ok(()));
+        }
+        for key in ["", "/a", "a/", "a/b/c", "Example.com/a", "a b", "-a", "eks:name", &"a".repeat(64)] {
+            assert!(check_key(key).is_err(), "{key}");
+        }
+        assert_eq!(check_value(""), Ok(()));
+        assert!(check_value("a/b").is_err());
+    }
+}

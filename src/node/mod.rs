@@ -1,0 +1,31 @@
+//! What a node looks like, in Kubernetes' terms. Nothing here knows a cloud, the fleet or the wire.
+
+pub mod duration;
+pub mod label;
+mod options;
+mod patch;
+mod quantity;
+pub mod scalar;
+mod taint;
+mod template;
+
+pub use options::Options;
+pub use patch::Patch;
+pub use quantity::Quantity;
+pub use taint::{Effect, Taint};
+pub use template::{Machine, Offering, Resources, Template, resource};
+
+/// Text that does not follow the grammar expected of it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct Invalid {
+    text: String,
+    /// What would have been right. Unlike the whole error, it quotes no input.
+    pub expected: &'static str,
+}
+
+impl Invalid {
+    pub fn new(text: &str, expected: &'static str) -> Self {
+        Self { text: text.chars().take(200).collect(), expected }
+    }
+}

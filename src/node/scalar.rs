@@ -1,0 +1,51 @@
+//! Single values as people write them in tags, variables and files.
+
+use std::{fmt, marker::PhantomData};
+
+use serde::de::{self, Deserializer, Visitor};
+
+use super::Invalid;
+
+/// Parses a boolean in any of the spellings that Go accepts.
+pub fn parse_bool(text: &str) -> Result<bool, Invalid> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => Err(Invalid::new(text, "true or false")),
+    }
+}
+
+/// Reads a scalar's text and parses it while the reader still stands on it, so that an error has the right line.
+pub fn parse_with<'de, D, T, E>(deserializer: D, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    E: fmt::Display,
+{
+    struct Parser<F, T>(F, PhantomData<T>);
+
+    impl<F: FnOnce(&str) -> Result<T, E>, T, E: fmt::Display> Visitor<'_> for Parser<F, T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a single value")
+        }
+
+        fn visit_str<Error: de::Error>(self, text: &str) -> Result<T, Error> {
+            (self.0)(text).map_err(Error::custom)
+        }
+    }
+
+    deserializer.deserialize_string(Parser(parse, PhantomData))
+}
+
+/// Implements `Deserialize` through `FromStr`.
+macro_rules! deserialize_from_str {
+    ($type:ty) => {
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::node::scalar::parse_with(deserializer, str::parse)
+            }
+        }
+    };
+}
+pub(crate) use deserialize_from_str;

@@ -1,0 +1,117 @@
+//! The node that a group would launch, which lets the autoscaler grow a group that has none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Options, Patch, Quantity, Taint, label};
+
+pub type Resources = BTreeMap<String, Quantity>;
+
+/// Names of resources.
+pub mod resource {
+    pub const CPU: &str = "cpu";
+    pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+    pub const MEMORY: &str = "memory";
+    pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
+    pub const PODS: &str = "pods";
+
+    /// Whether the resource comes only in whole numbers.
+    pub fn is_counted(name: &str) -> bool {
+        name == PODS || name.contains('/')
+    }
+}
+
+/// The kubelet's default limit.
+const DEFAULT_PODS: Quantity = Quantity::from_units(110);
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Template {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    pub options: Options,
+    pub spot: bool,
+    /// `None` if it is not known, or if the group has a reservation, placement group or dedicated host, whose
+    /// stock is its own.
+    pub offering: Option<Offering>,
+    /// What was skipped or guessed, in words that say how to mend it.
+    pub warnings: Vec<String>,
+}
+
+/// What every node has, whichever cloud it is in. An empty text leaves its label out.
+#[derive(Debug, Clone, Copy)]
+pub struct Machine<'a> {
+    pub machine_type: &'a str,
+    pub region: &'a str,
+    pub zone: &'a str,
+    pub os: &'a str,
+    pub arch: &'a str,
+}
+
+/// Everything that a group can launch. Groups with equal offerings sell out together.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Offering {
+    pub machine_types: BTreeSet<String>,
+    /// The region, for a group that names no zone.
+    pub zones: BTreeSet<String>,
+    pub spot: bool,
+}
+
+impl Template {
+    /// A node with the well-known labels and the default pod limit.
+    pub fn new(machine: Machine<'_>) -> Self {
+        let labels = [
+            (label::INSTANCE_TYPE, machine.machine_type),
+            (label::REGION, machine.region),
+            (label::ZONE, machine.zone),
+            (label::OS, machine.os),
+            (label::ARCH, machine.arch),
+        ];
+        let mut template = Self::default();
+        for (key, value) in labels.into_iter().filter(|(_, value)| !value.is_empty()) {
+            template.set_label(key, value);
+        }
+        template.set_resource(resource::PODS, DEFAULT_PODS);
+        template
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn set_label(&mut self, key: &str, value: &str) {
+        self.labels.insert(key.to_owned(), value.to_owned());
+    }
+
+    /// Adds a taint, in place of any with the same key and effect.
+    pub fn set_taint(&mut self, taint: Taint) {
+        self.taints.retain(|old| (&old.key, old.effect) != (&taint.key, taint.effect));
+        self.taints.push(taint);
+    }
+
+    /// Sets both capacity and allocatable.
+    pub fn set_resource(&mut self, name: &str, amount: Quantity) {
+        self.capacity.insert(name.to_owned(), amount);
+        self.allocatable.insert(name.to_owned(), amount);
+    }
+
+    /// Takes `amount` off what is allocatable, stopping at zero.
+    pub fn reserve(&mut self, name: &str, amount: Quantity) {
+        if let Some(allocatable) = self.allocatable.get_mut(name) {
+            *allocatable = allocatable.saturating_sub(amount);
+        }
+    }
+
+    /// Lets what a user declared win over what was computed.
+    pub fn apply(&mut self, patch: &Patch) {
+        self.labels.extend(patch.labels.clone());
+        for taint in &patch.taints {
+            self.set_taint(taint.clone());
+        }
+        for (name, amount) in &patch.resources {
+            self.set_resource(name, *amount);
+        }
+        self.options = patch.options.or(self.options);
+    }
+}

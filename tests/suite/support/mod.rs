@@ -1,0 +1,43 @@
+//! Starting the server, talking to it, and waiting for it.
+
+mod client;
+mod server;
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+pub use self::{
+    client::*,
+    server::{Server, outrigger},
+};
+
+#[allow(clippy::all)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/proto.rs"));
+}
+pub use generated::{clusterautoscaler::cloudprovider::v1::externalgrpc as proto, outrigger::kubernetes as k8s};
+
+/// Long enough for a loaded machine. It only decides how soon a broken test gives up.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// The first `Some` that `check` gives.
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = check().await {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    eventually(what, async || holds().await.then_some(())).await;
+}
+
+/// An HTTP client for servers on loopback.
+pub fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+}

@@ -1,0 +1,166 @@
+//! The real binary, in a process of its own.
+
+use std::{
+    fmt::Write,
+    ops::Deref,
+    process::{ExitStatus, Stdio},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+    time::timeout,
+};
+
+use super::{Client, PATIENCE, eventually, http, until};
+use crate::fakes::Backend;
+
+/// Nothing listens here, so whatever is pointed at it fails at once.
+const DEAD_END: &str = "127.0.0.1:1";
+
+/// The only way that tests run the binary. Left alone, cloud SDKs look for credentials in the user's files and at
+/// metadata addresses, and then call real endpoints.
+pub fn outrigger() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_outrigger"));
+    command
+        .env_clear()
+        .env("HOME", "/nonexistent")
+        .env("AWS_EC2_METADATA_DISABLED", "true")
+        .env("AWS_ENDPOINT_URL", format!("http://{DEAD_END}"))
+        .env("GCE_METADATA_HOST", DEAD_END)
+        .env("IDENTITY_ENDPOINT", format!("http://{DEAD_END}"))
+        .env("IDENTITY_HEADER", "none")
+        .env("HTTPS_PROXY", format!("http://{DEAD_END}"))
+        .env("NO_PROXY", "127.0.0.1,localhost")
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    command
+}
+
+/// A running server, killed when dropped. Derefs to a plaintext client.
+pub struct Server {
+    pub address: String,
+    pub admin: String,
+    client: Client,
+    process: Child,
+    log: Arc<Mutex<String>>,
+    _folder: TempDir,
+}
+
+impl Server {
+    /// Serves one backend, polling it often.
+    pub async fn on(backend: &impl Backend) -> Self {
+        Self::start(&json!({"refreshInterval": "300ms", "clouds": [backend.entry()]}), &backend.env()).await
+    }
+
+    /// Serves this configuration, and waits until the server is ready.
+    pub async fn start(config: &Value, env: &[(String, String)]) -> Self {
+        Self::spawn(Some(&config.to_string()), &[], env).await.ready().await
+    }
+
+    /// Runs `serve` with `args`, and waits only until it listens. Ports are free ones unless `args` names them.
+    pub async fn spawn(config: Option<&str>, args: &[&str], env: &[(String, String)]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut command = outrigger();
+        command.args(["serve", "--log-format=json"]).args(args).envs(env.iter().cloned());
+        for flag in ["--listen", "--admin-listen"] {
+            if !args.iter().any(|arg| arg.starts_with(flag) || (flag == "--listen" && arg.starts_with("--address"))) {
+                command.args([flag, "127.0.0.1:0"]);
+            }
+        }
+        if let Some(config) = config {
+            let path = folder.path().join("outrigger.yaml");
+            std::fs::write(&path, config).unwrap();
+            command.arg("--config").arg(path);
+        }
+        let mut process = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+
+        let log = Arc::<Mutex<String>>::default();
+        let (mut lines, sink) = (BufReader::new(process.stderr.take().unwrap()).lines(), log.clone());
+        let reader = tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                writeln!(sink.lock(), "{line}").unwrap();
+            }
+        });
+        let listening = eventually("the server listens", async || {
+            let (ended, log) = (reader.is_finished(), log.lock());
+            let mut events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+            let event = events.find(|event| event["message"] == "listening");
+            assert!(event.is_some() || !ended, "the server did not start:\n{log}");
+            event
+        })
+        .await;
+        let [address, admin] = ["grpc", "admin"].map(|key| listening[key].as_str().unwrap().to_owned());
+        Self { client: Client::plaintext(&address), address, admin, process, log, _folder: folder }
+    }
+
+    pub async fn ready(self) -> Self {
+        until("the server is ready", async || self.admin_get("/readyz").await.0 == 200).await;
+        self
+    }
+
+    pub async fn admin_get(&self, path: &str) -> (u16, String) {
+        let response = http().get(format!("http://{}{path}", self.admin)).send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    }
+
+    /// The sum of a metric's series whose labels contain every one of `labels`, written as `key="value"`.
+    pub async fn metric(&self, name: &str, labels: &[&str]) -> Option<f64> {
+        let (_, text) = self.admin_get("/metrics").await;
+        text.lines()
+            .filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '))
+            .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
+            .filter(|(series, _)| labels.iter().all(|label| series.contains(label)))
+            .map(|(_, value)| value.parse::<f64>().unwrap())
+            .reduce(|sum, value| sum + value)
+    }
+
+    /// Everything logged so far, one JSON object a line. `RUST_LOG` sets the level.
+    pub fn log(&self) -> String {
+        self.log.lock().clone()
+    }
+
+    pub async fn until_logged(&self, text: &str) {
+        until(&format!("the log says {text:?}"), async || self.log.lock().contains(text)).await;
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id().unwrap()
+    }
+
+    /// Sends SIGTERM.
+    pub fn terminate(&self) {
+        kill_process(Pid::from_raw(self.pid().cast_signed()).unwrap(), Signal::TERM).unwrap();
+    }
+
+    pub async fn exited(&mut self) -> ExitStatus {
+        timeout(PATIENCE, self.process.wait()).await.expect("the server did not exit").unwrap()
+    }
+
+    pub async fn kill(mut self) {
+        self.process.kill().await.unwrap();
+    }
+}
+
+impl Deref for Server {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("The end of the server's log:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+        }
+    }
+}
