@@ -1,6 +1,12 @@
 //! Well-known node labels, and the rules that the API server holds keys and values to.
 
-use super::Invalid;
+use std::{collections::BTreeMap, str::FromStr};
+
+use serde::{Deserialize, Deserializer, de::Error};
+
+use super::{Invalid, Patch, Resources, scalar};
+
+pub type Labels = BTreeMap<String, String>;
 
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -36,6 +42,45 @@ fn is_word(text: &str, is_letter: fn(char) -> bool, inside: &[char]) -> bool {
     text.starts_with(is_letter)
         && text.ends_with(is_letter)
         && text.chars().all(|c| is_letter(c) || inside.contains(&c))
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key(String);
+
+struct Value(String);
+
+impl FromStr for Key {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        check_key(text).map(|()| Self(text.to_owned()))
+    }
+}
+
+impl FromStr for Value {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        check_value(text).map(|()| Self(text.to_owned()))
+    }
+}
+
+scalar::deserialize_from_str!(Key);
+scalar::deserialize_from_str!(Value);
+
+/// For `#[serde(deserialize_with)]`. A label with nothing after its colon has the empty value.
+pub fn deserialize_labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
+    let labels = BTreeMap::<Key, Option<Value>>::deserialize(deserializer)?;
+    Ok(labels.into_iter().map(|(key, value)| (key.0, value.map(|value| value.0).unwrap_or_default())).collect())
+}
+
+/// For `#[serde(deserialize_with)]`.
+pub fn deserialize_resources<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Resources, D::Error> {
+    let mut patch = Patch::default();
+    for (Key(name), amount) in BTreeMap::<Key, super::Quantity>::deserialize(deserializer)? {
+        patch.resource(&name, &amount.to_string()).map_err(|error| D::Error::custom(format!("{name}: {error}")))?;
+    }
+    Ok(patch.resources)
 }
 
 #[cfg(test)]

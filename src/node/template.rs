@@ -25,6 +25,8 @@ const DEFAULT_PODS: Quantity = Quantity::from_units(110);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Template {
+    /// The fleet names it.
+    pub name: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub taints: Vec<Taint>,

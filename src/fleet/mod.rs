@@ -1,0 +1,158 @@
+//! Every policy, written once for all clouds.
+//!
+//! A [`poller`] per cloud finds groups and keeps them read. Each [`Group`] has a [`ledger`], which answers every
+//! request from memory, and a [`worker`], which makes the writes that the ledger says are owed. The [`directory`]
+//! maps ids to groups.
+
+mod directory;
+mod group;
+mod ledger;
+mod overrides;
+mod poller;
+mod prices;
+mod refusal;
+#[cfg(test)]
+mod simulation;
+mod source;
+mod tasks;
+mod templates;
+#[cfg(test)]
+mod tests;
+mod timing;
+mod worker;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::{join_all, select_all};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
+use tokio_util::sync::DropGuard;
+
+use self::{directory::Directory, poller::Poller, tasks::Tasks};
+pub use self::{
+    group::{Group, Tally},
+    ledger::{Doomed, Listed, NodeKind, Phase, Standing},
+    overrides::Override,
+    prices::Prices,
+    refusal::Refusal,
+    source::{Entry, Source},
+};
+use crate::cloud::InstanceId;
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub refresh_interval: Duration,
+    pub capacity_hold: Duration,
+    pub overrides: Vec<Override>,
+    /// Whether groups' own options reach the autoscaler.
+    pub send_options: bool,
+}
+
+/// What all parts of one fleet have in common.
+struct Shared {
+    policy: Policy,
+    /// Tells this process's placeholder and request ids from those of any other.
+    nonce: u64,
+}
+
+/// All groups of all clouds. Dropping it stops its work at once, wherever that is.
+pub struct Fleet {
+    directory: Arc<Directory>,
+    sources: Vec<Arc<Source>>,
+    ready: watch::Receiver<bool>,
+    _stop: DropGuard,
+}
+
+impl Fleet {
+    /// Starts reading the clouds. `nonce` must be new for every start.
+    pub fn start(policy: Policy, entries: Vec<Entry>, nonce: u64) -> Self {
+        let (shared, directory) = (Arc::new(Shared { policy, nonce }), Arc::new(Directory::default()));
+        let sources: Vec<_> = entries.into_iter().map(|entry| Arc::new(Source::new(entry))).collect();
+        let tasks = Tasks::default();
+        for source in &sources {
+            Poller::start(source.clone(), shared.clone(), directory.clone(), &tasks);
+        }
+        let (announce, ready) = watch::channel(false);
+        let first_reads = first_reads(sources.clone(), directory.clone());
+        tasks.spawn(async move {
+            first_reads.await;
+            announce.send_replace(true);
+        });
+        Self { directory, sources, ready, _stop: tasks.stop_on_drop() }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        *self.ready.borrow()
+    }
+
+    pub fn why_not_ready(&self) -> String {
+        let describe = |source: &Arc<Source>| match source.health().errors.first() {
+            Some((_, error)) => format!("{}: {error}", source.name()),
+            None => format!("{}: still being read", source.name()),
+        };
+        format!("not ready; {}", self.sources.iter().map(describe).collect::<Vec<_>>().join("; "))
+    }
+
+    pub async fn ready(&self) {
+        self.ready.clone().wait_for(|ready| *ready).await.ok();
+    }
+
+    /// Waits until every cloud has been tried once and so has every template, however long that takes.
+    pub async fn surveyed(&self) {
+        join_all(self.sources.iter().map(|source| source.tried())).await;
+        templates_tried(&self.directory).await;
+    }
+
+    pub fn sources(&self) -> &[Arc<Source>] {
+        &self.sources
+    }
+
+    /// The groups that the autoscaler may use, ordered by id.
+    pub fn groups(&self) -> Vec<Arc<Group>> {
+        self.directory.all().iter().filter(|group| group.is_listed()).cloned().collect()
+    }
+
+    /// Also those that are contested, not yet listed, or lately gone.
+    pub fn all_groups(&self) -> Vec<Arc<Group>> {
+        self.directory.all().to_vec()
+    }
+
+    pub fn group(&self, id: &str) -> Option<Arc<Group>> {
+        self.directory.group(id)
+    }
+
+    /// The group that a node belongs to. Asking about a real node also records that it has joined.
+    pub fn group_for(&self, id: &InstanceId, kind: NodeKind) -> Option<Arc<Group>> {
+        let group = match ledger::placeholder_group(id.as_str()) {
+            Some(group) => self.group(group),
+            None if kind == NodeKind::Real => self.directory.owner(id).inspect(|group| group.sighted(id)),
+            // A made-up node comes from a list that the autoscaler has cached, and having no group aborts its loop.
+            None => self.directory.owner(id).or_else(|| self.directory.former_owner(id)),
+        };
+        group.filter(|group| group.is_listed())
+    }
+
+    /// Waits until every accepted write has been sent, or the time is up. Gives the groups that still owe one.
+    pub async fn drain(&self, deadline: Instant) -> Vec<Arc<Group>> {
+        let mut groups = self.all_groups();
+        timeout_at(deadline, join_all(groups.iter().map(|group| group.until(|ledger| !ledger.has_work())))).await.ok();
+        groups.retain(|group| group.inspect(|ledger, _| ledger.has_work()));
+        groups
+    }
+}
+
+/// Ends when one cloud has been read and the others have had their chance.
+async fn first_reads(sources: Vec<Arc<Source>>, directory: Arc<Directory>) {
+    let deadline = Instant::now() + timing::FIRST_READS;
+    timeout_at(deadline, join_all(sources.iter().map(|source| source.tried()))).await.ok();
+    if !sources.is_empty() {
+        select_all(sources.iter().map(|source| Box::pin(source.has_been_read()))).await;
+    }
+    timeout_at(deadline.max(Instant::now() + timing::FAST_POLL), templates_tried(&directory)).await.ok();
+}
+
+async fn templates_tried(directory: &Directory) {
+    join_all(directory.all().iter().map(|group| group.templates.tried())).await;
+}

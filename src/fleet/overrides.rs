@@ -1,0 +1,74 @@
+//! What the configuration file says about particular groups, on top of what their cloud says.
+
+use serde::Deserialize;
+
+use crate::node::{Options, Patch, Resources, Taint, Template, label, label::Labels};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Override {
+    /// A group's id, in which `*` stands for any text.
+    pub group: String,
+    #[serde(default, deserialize_with = "label::deserialize_labels")]
+    labels: Labels,
+    #[serde(default)]
+    taints: Vec<Taint>,
+    #[serde(default, deserialize_with = "label::deserialize_resources")]
+    resources: Resources,
+    /// Allocatable becomes capacity less this, in place of whatever the backend would reserve.
+    #[serde(default, deserialize_with = "label::deserialize_resources")]
+    reserved: Resources,
+    #[serde(default)]
+    pub options: Options,
+}
+
+impl Override {
+    pub fn matches(&self, id: &str) -> bool {
+        let mut parts = self.group.split('*');
+        let Some(mut rest) = id.strip_prefix(parts.next().unwrap_or_default()) else { return false };
+        let Some(last) = parts.next_back() else { return rest.is_empty() };
+        for part in parts {
+            let Some((_, after)) = rest.split_once(part) else { return false };
+            rest = after;
+        }
+        rest.ends_with(last)
+    }
+
+    /// All that match the id, with later ones winning.
+    pub(super) fn merged(all: &[Self], id: &str) -> Self {
+        all.iter().filter(|it| it.matches(id)).cloned().fold(Self::default(), |mut merged, next| {
+            merged.labels.extend(next.labels);
+            merged.taints.extend(next.taints);
+            merged.resources.extend(next.resources);
+            merged.reserved.extend(next.reserved);
+            Self { options: next.options.or(merged.options), ..merged }
+        })
+    }
+
+    pub(super) fn apply_to(&self, template: &mut Template) {
+        let Self { labels, taints, resources, .. } = self.clone();
+        template.apply(&Patch { labels, taints, resources, options: Options::default() });
+        for (name, reserved) in &self.reserved {
+            match template.capacity.get(name) {
+                Some(capacity) => drop(template.allocatable.insert(name.clone(), capacity.saturating_sub(*reserved))),
+                None => template.warnings.push(format!("an override reserves {name}, of which the node has none")),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_any_text_and_nothing_else_is_special() {
+        let matches = |pattern: &str, id| Override { group: pattern.into(), ..Override::default() }.matches(id);
+        for (pattern, id) in [("a", "a"), ("*", "eu/a"), ("eu/*", "eu/a"), ("*/gpu-*-a", "x/y/gpu-1-a"), ("a*", "a")] {
+            assert!(matches(pattern, id), "{pattern} {id}");
+        }
+        for (pattern, id) in [("a", "ab"), ("a", "eu/a"), ("a.", "ab"), ("ab*bc", "abc"), ("a*b*c", "ac")] {
+            assert!(!matches(pattern, id), "{pattern} {id}");
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Keeps one cloud's groups read: all of them now and then, and those that are changing every few seconds.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+use tokio_util::sync::DropGuard;
+use tracing::{debug, info, warn};
+
+use super::{
+    Group, Shared, Source,
+    directory::Directory,
+    group::within_limits,
+    source::Health,
+    tasks::{Tasks, guarded},
+    templates,
+    timing::{FAST_POLL, backoff},
+    worker,
+};
+use crate::cloud::{CloudError, Listing, Observation, Reading, plain_text};
+
+/// How many groups that a listing lacked are asked for by name at once.
+const READS_AT_ONCE: usize = 8;
+
+pub struct Poller {
+    source: Arc<Source>,
+    shared: Arc<Shared>,
+    directory: Arc<Directory>,
+    tasks: Tasks,
+    roster: Mutex<Roster>,
+    /// Groups with a poll under way.
+    polling: Mutex<HashSet<String>>,
+}
+
+struct Roster {
+    /// Dropping a guard stops the group's tasks.
+    groups: BTreeMap<String, (Arc<Group>, DropGuard)>,
+    /// Above every placeholder number of a forgotten group, in case that group comes back.
+    first_placeholder: u64,
+    random: fastrand::Rng,
+}
+
+impl Poller {
+    pub fn start(source: Arc<Source>, shared: Arc<Shared>, directory: Arc<Directory>, tasks: &Tasks) {
+        let mut seed = DefaultHasher::new();
+        (shared.nonce, source.name()).hash(&mut seed);
+        let random = fastrand::Rng::with_seed(seed.finish());
+        let roster = Mutex::new(Roster { groups: BTreeMap::new(), first_placeholder: 1, random });
+        let lister =
+            Arc::new(Self { source, shared, directory, tasks: tasks.clone(), roster, polling: Mutex::default() });
+        let watcher = lister.clone();
+        tasks.keep_running("a cloud's poller", move || lister.clone().list_for_ever());
+        tasks.keep_running("a cloud's watcher", move || watcher.clone().watch_for_ever());
+    }
+
+    fn groups(&self) -> Vec<Arc<Group>> {
+        self.roster.lock().groups.values().map(|(group, _)| group.clone()).collect()
+    }
+
+    async fn list_for_ever(self: Arc<Self>) {
+        for round in 0.. {
+            let health = self.read_all().await;
+            let retry_after = health.errors.iter().filter(|(group, _)| group.is_none());
+            let retry_after = retry_after.filter_map(|(_, error)| error.retry_after()).max().unwrap_or_default();
+            let mut pause = self.shared.policy.refresh_interval.mul_f64(0.9 + 0.2 * self.roster.lock().random.f64());
+            if health.last_read.is_none() {
+                pause = pause.min(backoff(round));
+            }
+            self.tell(&health);
+            self.source.health.send_replace(health);
+            sleep(pause.max(retry_after)).await;
+        }
+    }
+
+    /// One round: lists the cloud, then asks by name for the known groups that the listing lacked.
+    async fn read_all(&self) -> Health {
+        let (began, mut health) = (Instant::now(), self.source.health());
+        health.rounds += 1;
+        let listing = match guarded(self.source.entry.cloud.list()).await {
+            Ok(listing) => listing,
+            Err(error) => {
+                self.groups().iter().for_each(|group| apply(group, Err(error.clone()), began));
+                return Health { errors: vec![(None, error)], ..health };
+            }
+        };
+        let Listing { groups, errors, problems } = listing;
+        health.errors = errors.into_iter().map(|error| (None, error)).collect();
+        health.problems = problems.iter().map(|problem| plain_text(problem)).collect();
+
+        let listed: HashSet<_> = groups.iter().map(|(name, _)| name.clone()).collect();
+        let mut has_read_one = false;
+        for (name, result) in groups {
+            let result = result.and_then(within_limits);
+            has_read_one |= result.is_ok();
+            health.errors.extend(result.as_ref().err().map(|error| (Some(self.source.group_id(&name)), error.clone())));
+            self.take_listed(&name, result, began);
+        }
+        if has_read_one || health.errors.is_empty() {
+            health.last_read = Some(Instant::now());
+        }
+        self.publish();
+
+        let mut missing = self.groups();
+        missing.retain(|group| !listed.contains(&group.name) && !group.is_gone());
+        if !missing.is_empty() {
+            let reads = missing.into_iter().map(|group| async move {
+                let began = Instant::now();
+                apply(&group, guarded(self.source.entry.cloud.read(&group.name)).await, began);
+            });
+            stream::iter(reads).buffer_unordered(READS_AT_ONCE).collect::<()>().await;
+            self.publish();
+        }
+        health
+    }
+
+    fn take_listed(&self, name: &str, result: Result<Observation, CloudError>, began: Instant) {
+        let known = self.roster.lock().groups.get(name).map(|(group, _)| group.clone());
+        match (known, result) {
+            (Some(group), result) => apply(&group, result.map(Some), began),
+            (None, Ok(observation)) => self.adopt(name, observation, began),
+            (None, Err(_)) => {}
+        }
+    }
+
+    fn adopt(&self, name: &str, observation: Observation, began: Instant) {
+        let mut roster = self.roster.lock();
+        let home = (&self.source, &self.shared, &self.directory);
+        let group = Arc::new(Group::new(name, observation.handle.clone(), roster.first_placeholder, began, home));
+        let state = &observation.state;
+        info!(group = group.id(), cloud = self.source.name(), bounds = %state.bounds, size = state.size, "found a group");
+        apply(&group, Ok(Some(observation)), began);
+
+        let (tasks, requests) = (self.tasks.subset(), roster.random.u128(..));
+        let (worked, described, operations) = (group.clone(), group.clone(), tasks.clone());
+        tasks.keep_running("a group's worker", move || worker::run(worked.clone(), requests, operations.clone()));
+        tasks.keep_running("a group's template builder", move || templates::keep_built(described.clone()));
+        roster.groups.insert(name.to_owned(), (group, tasks.stop_on_drop()));
+    }
+
+    fn publish(&self) {
+        let mut roster = self.roster.lock();
+        let Roster { groups, first_placeholder, .. } = &mut *roster;
+        for (_, (group, _)) in groups.extract_if(.., |_, (group, _)| group.inspect(|it, now| it.can_be_forgotten(now)))
+        {
+            *first_placeholder = group.inspect(|ledger, _| ledger.next_placeholder()).max(*first_placeholder);
+        }
+        self.directory.publish(&self.source, groups.values().map(|(group, _)| group.clone()));
+    }
+
+    /// Logs what differs from the last round.
+    fn tell(&self, health: &Health) {
+        let (cloud, before) = (self.source.name(), self.source.health());
+        for (group, error) in &health.errors {
+            if !before.errors.iter().any(|(known, old)| known == group && old.code() == error.code()) {
+                warn!(cloud, group, %error, "a read failed; the last good data stays");
+            }
+        }
+        if health.errors.is_empty() && !before.errors.is_empty() {
+            info!(cloud, "reads succeed again");
+        }
+        for problem in health.problems.iter().filter(|problem| !before.problems.contains(problem)) {
+            warn!(cloud, "{problem}");
+        }
+    }
+
+    /// Groups share one beat, so that those that are due can share a call.
+    async fn watch_for_ever(self: Arc<Self>) {
+        let mut beat = interval(FAST_POLL);
+        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        for beats in 0_u64.. {
+            beat.tick().await;
+            let is_due = |every: Duration| beats.is_multiple_of(every.as_secs() / FAST_POLL.as_secs());
+            let mut due = self.groups();
+            due.retain(|group| {
+                let every = group.update(|books, now| {
+                    books.ledger.expire(now);
+                    books.ledger.poll_interval(now)
+                });
+                every.is_some_and(is_due) && self.polling.lock().insert(group.name.clone())
+            });
+            for batch in due.chunks(self.source.entry.cloud.poll_batch().max(1)) {
+                self.tasks.spawn(self.clone().poll(batch.to_vec()));
+            }
+        }
+    }
+
+    async fn poll(self: Arc<Self>, groups: Vec<Arc<Group>>) {
+        let (began, names): (_, Vec<_>) = (Instant::now(), groups.iter().map(|group| group.name.clone()).collect());
+        let readings = guarded(async { Ok(self.source.entry.cloud.poll(&names).await) }).await;
+        self.polling.lock().retain(|name| !names.contains(name));
+        for (group, reading) in groups.iter().zip(readings.unwrap_or_default()) {
+            if let Err(error) = &reading {
+                debug!(group = group.id(), %error, "a poll failed");
+            }
+            apply(group, reading, began);
+        }
+    }
+}
+
+fn apply(group: &Arc<Group>, reading: Reading, began: Instant) {
+    group.update(|books, now| group.take_reading(books, reading, began, now));
+}

@@ -1,0 +1,31 @@
+//! Why the fleet turns a request down.
+
+use std::time::Duration;
+
+use crate::cloud::{CloudError, Failure, InstanceId};
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the group no longer exists, or is no longer selected")]
+    Gone,
+    #[error("more than one entry in clouds claims the group, so none may change it")]
+    Contested,
+    #[error("the group is frozen: its cloud has not been read for {} s", .0.as_secs())]
+    Frozen(Duration),
+    #[error("the cloud has asked us to stay away for another {} s", .0.as_secs())]
+    Throttled(Duration),
+    #[error("the group is held for another {} s after {cause}", left.as_secs())]
+    Held { left: Duration, cause: Failure },
+    #[error("the group cannot grow: {0}")]
+    CannotGrow(Failure),
+    #[error("the group cannot shrink: {0}")]
+    CannotShrink(String),
+    #[error("adding {delta} to the target of {target} would exceed the max of {max}")]
+    AboveMax { target: u32, delta: u32, max: u32 },
+    #[error("removing {count} from the target of {target} would go below the min of {min}")]
+    BelowMin { target: u32, count: u32, min: u32 },
+    #[error("providerID {0:?} does not belong to the group")]
+    Stranger(InstanceId),
+    #[error("the cloud refused to delete {id:?}: {error}")]
+    Cloud { id: InstanceId, error: CloudError },
+}

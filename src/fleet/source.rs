@@ -1,0 +1,65 @@
+//! One entry of `clouds`, and how reading it is going.
+
+use std::sync::Arc;
+
+use tokio::{
+    sync::{Semaphore, watch},
+    time::Instant,
+};
+
+use crate::cloud::{Cloud, CloudError};
+
+/// Templates are never urgent, and share their cloud's rate limits with writes.
+const TEMPLATES_AT_ONCE: usize = 8;
+
+pub struct Entry {
+    /// The configured name, which prefixes its groups' ids.
+    pub prefix: Option<String>,
+    /// For logs and metrics: the configured name, or else the provider.
+    pub name: String,
+    pub cloud: Arc<dyn Cloud>,
+}
+
+pub struct Source {
+    pub(super) entry: Entry,
+    pub(super) health: watch::Sender<Health>,
+    pub(super) template_slots: Semaphore,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Health {
+    /// Rounds of reading that have ended, well or not.
+    pub rounds: u64,
+    /// When a round of reading last got anything out of the cloud.
+    pub last_read: Option<Instant>,
+    /// What failed in the last round, with the group that it concerned, if just one.
+    pub errors: Vec<(Option<String>, CloudError)>,
+    /// What is wrong with the selection of groups.
+    pub problems: Vec<String>,
+}
+
+impl Source {
+    pub(super) fn new(entry: Entry) -> Self {
+        Self { entry, health: watch::Sender::default(), template_slots: Semaphore::new(TEMPLATES_AT_ONCE) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.entry.name
+    }
+
+    pub fn health(&self) -> Health {
+        self.health.borrow().clone()
+    }
+
+    pub(super) fn group_id(&self, name: &str) -> String {
+        self.entry.prefix.as_ref().map_or_else(|| name.to_owned(), |prefix| format!("{prefix}/{name}"))
+    }
+
+    pub(super) async fn tried(&self) {
+        self.health.subscribe().wait_for(|health| health.rounds > 0).await.ok();
+    }
+
+    pub(super) async fn has_been_read(&self) {
+        self.health.subscribe().wait_for(|health| health.last_read.is_some()).await.ok();
+    }
+}

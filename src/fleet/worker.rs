@@ -1,0 +1,136 @@
+//! Carries out one group's writes, one at a time, and follows their operations.
+
+use std::{fmt, sync::Arc};
+
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::{debug, info, warn};
+use uuid::Uuid;
+
+use super::{
+    Group,
+    ledger::{Action, Step, Write},
+    tasks::{Tasks, guarded, panicked},
+    timing::{CLOSE_WATCH, EASED_POLL, FAST_POLL, LONG_WATCH},
+};
+use crate::cloud::{Accepted, CloudError, ErrorKind, GroupHandle, Operation, Progress, Reading};
+
+/// `requests` is random, and the group's own. Each write's request id is derived from it.
+pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
+    // A worker that panicked may have left a write on the wire.
+    group.update(|books, now| {
+        if books.ledger.is_writing() {
+            books.ledger.write_ended(Err(&panicked()), now);
+        }
+    });
+    let mut reading: Option<(Reading, Instant)> = None;
+    loop {
+        let (changed, has_read) = (group.changed(), reading.is_some());
+        // One lock covers both the read and the choice of a write, so nothing comes between them.
+        let (step, handle) = group.update_quietly(|books, now| {
+            let fresh = reading.take().is_some_and(|(reading, began)| group.take_reading(books, reading, began, now));
+            (books.ledger.next_step(fresh, now), books.handle.clone())
+        });
+        if has_read {
+            group.update(|_, _| {});
+        }
+        match step {
+            Step::Wait(None) => changed.await,
+            Step::Wait(Some(until)) => drop(timeout_at(until, changed).await),
+            Step::Read => {
+                let began = Instant::now();
+                let result = guarded(group.source().entry.cloud.read(&group.name)).await;
+                if let Err(error) = &result {
+                    warn!(group = group.id(), %error, "cannot read the group before writing to it");
+                }
+                reading = Some((result, began));
+            }
+            Step::Write(write) => {
+                let request = uuid::Builder::from_random_bytes((requests ^ u128::from(write.id)).to_be_bytes());
+                let result = guarded(send(&*handle, &write.action, request.into_uuid())).await;
+                let mut record = Record { group: group.clone(), write, outcome: None };
+                group.update(|books, now| books.ledger.write_ended(result.as_ref(), now));
+                match result {
+                    Ok(Accepted { operation: Some(operation), .. }) => tasks.spawn(follow(record, handle, operation)),
+                    Ok(_) => record.outcome = Some(Ok("accepted".into())),
+                    Err(error) => record.outcome = Some(Err(describe(&error))),
+                }
+            }
+        }
+    }
+}
+
+async fn send(handle: &dyn GroupHandle, action: &Action, request: Uuid) -> Result<Accepted, CloudError> {
+    match action {
+        Action::Resize { to, .. } => handle.resize(*to, request).await,
+        // The cloud already wants every one of these machines.
+        Action::Create { count: 0, .. } => Ok(Accepted::default()),
+        Action::Create { count, taken } => handle.create(*count, taken, request).await,
+        Action::Delete(ids) => handle.delete(ids, request).await,
+    }
+}
+
+async fn follow(mut record: Record, handle: Arc<dyn GroupHandle>, operation: Operation) {
+    let (began, mut retry_after) = (Instant::now(), operation.retry_after);
+    let mut progress = Progress::Running { retry_after };
+    while began.elapsed() < LONG_WATCH && matches!(progress, Progress::Running { .. }) {
+        let interval = if began.elapsed() < CLOSE_WATCH { FAST_POLL } else { EASED_POLL };
+        sleep(retry_after.take().unwrap_or_default().clamp(interval, LONG_WATCH)).await;
+        match guarded(handle.progress(&operation.handle)).await {
+            Ok(Progress::Running { retry_after: wait }) => retry_after = wait,
+            Ok(ended) => progress = ended,
+            Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Refused(_)) => {
+                record.outcome = Some(Err(format!("accepted, but its operation cannot be followed: {error}")));
+                break;
+            }
+            Err(error) => {
+                debug!(group = record.group.id(), %error, "cannot poll an operation");
+                retry_after = error.retry_after();
+            }
+        }
+    }
+    record.group.update(|books, now| books.ledger.operation_ended(record.write.id, &progress, now));
+    match progress {
+        Progress::Succeeded => record.outcome = Some(Ok("done".into())),
+        Progress::Preempted => record.outcome = Some(Ok("accepted, then cut short by a newer operation".into())),
+        Progress::Failed(failure) => record.outcome = Some(Err(format!("accepted, then failed: {failure}"))),
+        Progress::Running { .. } => {}
+    }
+}
+
+fn describe(error: &CloudError) -> String {
+    let verdict = match error.kind {
+        ErrorKind::Throttled { .. } => "throttled",
+        ErrorKind::NotApplied => "not carried out",
+        ErrorKind::Unknown => "in doubt",
+        ErrorKind::NotFound => "not found",
+        ErrorKind::Denied | ErrorKind::Refused(_) => "refused",
+    };
+    format!("{verdict}: {error}")
+}
+
+/// A write's one log line, written when this is dropped so that even a shutdown does not lose it.
+struct Record {
+    group: Arc<Group>,
+    write: Write,
+    outcome: Option<Result<String, String>>,
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let (group, asked) = (self.group.id(), &self.write.action);
+        match self.outcome.take().unwrap_or_else(|| Ok("accepted, and still running when last seen".into())) {
+            Ok(outcome) => info!(group, %asked, outcome, "write"),
+            Err(outcome) => warn!(group, %asked, outcome, "write"),
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resize { from, to } => write!(f, "resize from {from} to {to}"),
+            Self::Create { count, .. } => write!(f, "create {count}"),
+            Self::Delete(ids) => write!(f, "delete {ids:?}"),
+        }
+    }
+}
