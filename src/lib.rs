@@ -1,7 +1,23 @@
 //! Node groups on AWS, Azure and Google Cloud for an unmodified Kubernetes cluster-autoscaler.
+//!
+//! Outrigger is a server. Its interfaces are its command line, its configuration file, gRPC and its metrics, so the
+//! library offers only [`run`].
+//!
+//! Imports point one way: `cli` → `grpc`, `admin`, `config` → `fleet` → `cloud` → `node`.
 
+// Some of what the backends share is used by only one or two of them.
+#![cfg_attr(not(all(feature = "aws", feature = "azure", feature = "gce")), allow(dead_code, unused_imports))]
+
+mod admin;
+mod cli;
 mod cloud;
+mod config;
+mod fleet;
+mod grpc;
+mod net;
 mod node;
 #[cfg(test)]
 mod testing;
 mod text_file;
+
+pub use cli::run;

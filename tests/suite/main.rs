@@ -3,7 +3,9 @@
 // clippy.toml allows these in test functions, but not in their helpers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod contract;
 mod fakes;
+mod sim;
 mod support;
 
 #[cfg(feature = "aws")]

@@ -120,6 +120,20 @@ impl Server {
             .reduce(|sum, value| sum + value)
     }
 
+    /// Waits until the server has made a whole new round of reads, to show that something does not come back.
+    pub async fn refreshed(&self) {
+        let rounds = async || self.metric("outrigger_cloud_refreshes_total", &[]).await.unwrap();
+        let before = rounds().await;
+        until("the cloud has been read again", async || rounds().await >= before + 2.0).await;
+    }
+
+    /// Waits until the group has no write waiting, being sent or running.
+    pub async fn written(&self, id: &str) {
+        let group = format!("group=\"{id}\"");
+        let in_flight = async || self.metric("outrigger_group_writes_in_flight", &[&group]).await;
+        until(&format!("the writes to {id} have ended"), async || in_flight().await == Some(0.0)).await;
+    }
+
     /// Everything logged so far, one JSON object a line. `RUST_LOG` sets the level.
     pub fn log(&self) -> String {
         self.log.lock().clone()

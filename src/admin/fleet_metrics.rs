@@ -1,0 +1,103 @@
+//! The fleet's metrics. They are read off it at each scrape, so a group that has gone leaves no series behind.
+
+use std::{fmt, sync::Arc};
+
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, NoLabelSet},
+    metrics::MetricType::{self, Counter, Gauge},
+};
+
+use crate::{
+    cloud::plain_text,
+    fleet::{Fleet, Group, Phase, Standing, Tally},
+};
+
+pub struct FleetMetrics(pub Arc<Fleet>);
+
+type Sample<'a> = (Vec<(&'static str, &'a str)>, f64);
+
+/// One group, read once so that its figures agree with each other.
+struct Row {
+    group: Arc<Group>,
+    id: String,
+    standing: Standing,
+    tally: Tally,
+    states: [(&'static str, u32); 4],
+}
+
+impl Row {
+    fn read(group: Arc<Group>) -> Self {
+        let mut states = [("running", 0), ("creating", 0), ("failed", 0), ("deleting", 0)];
+        for instance in group.instances() {
+            let index = match instance.phase {
+                Phase::Running => 0,
+                Phase::Creating if instance.failure.is_none() => 1,
+                Phase::Creating => 2,
+                Phase::Deleting => 3,
+            };
+            states[index].1 += 1;
+        }
+        Self { id: plain_text(group.id()), standing: group.standing(), tally: group.tally(), states, group }
+    }
+
+    fn sample<'a>(&'a self, extra: Option<(&'static str, &'a str)>, value: f64) -> Sample<'a> {
+        ([("cloud", self.group.source().name()), ("group", &self.id)].into_iter().chain(extra).collect(), value)
+    }
+}
+
+type Figure = (&'static str, MetricType, &'static str, fn(&Row) -> f64);
+
+const PER_GROUP: [Figure; 11] = [
+    ("group_target_size", Gauge, "The target that the autoscaler is told", |row| row.group.target().into()),
+    ("group_min_size", Gauge, "The min that the autoscaler is told", |row| row.standing.bounds.min.into()),
+    ("group_max_size", Gauge, "The max that the autoscaler is told", |row| row.standing.bounds.max.into()),
+    ("group_held", Gauge, "1 while held for lack of capacity", |row| row.standing.hold.is_some().into()),
+    ("group_frozen", Gauge, "1 while frozen for lack of data", |row| row.standing.frozen.into()),
+    ("group_contested", Gauge, "1 while two entries of clouds claim it", |row| row.group.rival().is_some().into()),
+    ("group_has_template", Gauge, "1 if it can grow from zero", |row| row.group.template().is_ok().into()),
+    ("group_writes_in_flight", Gauge, "Writes waiting, being sent or running", |row| {
+        row.group.writes_in_flight().into()
+    }),
+    ("group_data_age_seconds", Gauge, "Time since it was last read", |row| row.group.data_age().as_secs_f64()),
+    ("group_holds", Counter, "Holds begun", |row| row.tally.holds as f64),
+    ("group_deletes_abandoned", Counter, "Deletes given up after an OK", |row| row.tally.abandoned_deletes as f64),
+];
+
+impl Collector for FleetMetrics {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let mut write = |name, kind, help, samples: Vec<Sample<'_>>| {
+            let mut metric = encoder.encode_descriptor(name, help, None, kind)?;
+            samples.iter().try_for_each(|(labels, value)| match kind {
+                Counter => metric.encode_family(labels)?.encode_counter::<NoLabelSet, _, f64>(value, None),
+                _ => metric.encode_family(labels)?.encode_gauge(value),
+            })
+        };
+
+        let rows: Vec<_> = self.0.all_groups().into_iter().filter(|group| !group.is_gone()).map(Row::read).collect();
+        for (name, kind, help, value) in PER_GROUP {
+            write(name, kind, help, rows.iter().map(|row| row.sample(None, value(row))).collect())?;
+        }
+        let states =
+            rows.iter().flat_map(|row| row.states.map(|(state, n)| row.sample(Some(("state", state)), n.into())));
+        write("group_instances", Gauge, "Instances listed, by state", states.collect())?;
+        let failures = rows.iter().flat_map(|row| {
+            row.tally.launch_failures.iter().map(|(code, n)| row.sample(Some(("code", code)), *n as f64))
+        });
+        write("group_launch_failures", Counter, "Launches that failed, by the cloud's code", failures.collect())?;
+
+        let clouds = || self.0.sources().iter().map(|source| (vec![("cloud", source.name())], source.health()));
+        let up = clouds().map(|(labels, health)| (labels, (health.rounds > 0 && health.errors.is_empty()).into()));
+        write("cloud_up", Gauge, "1 if the last round of reads had no error", up.collect())?;
+        let rounds = clouds().map(|(labels, health)| (labels, health.rounds as f64));
+        write("cloud_refreshes", Counter, "Rounds of reading all of the cloud's groups", rounds.collect())?;
+        let ages = clouds().filter_map(|(labels, health)| Some((labels, health.last_read?.elapsed().as_secs_f64())));
+        write("cloud_data_age_seconds", Gauge, "Time since the cloud was last read", ages.collect())
+    }
+}
+
+impl fmt::Debug for FleetMetrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("FleetMetrics")
+    }
+}

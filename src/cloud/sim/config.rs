@@ -1,0 +1,115 @@
+//! The simulated cloud's settings, which are also all there is to the cloud.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use anyhow::{bail, ensure};
+use serde::{Deserialize, Deserializer, de::Error};
+
+use super::{Api, Group, Sim};
+use crate::{
+    cloud::{Bounds, Cloud, Context, Flags, Gpus, MAX_GROUP_SIZE, Settings},
+    node::{Quantity, Taint, duration, label, label::Labels},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    #[serde(default, deserialize_with = "duration::deserialize")]
+    api_latency: Duration,
+    #[serde(default, deserialize_with = "duration::deserialize")]
+    boot_time: Option<Duration>,
+    groups: Vec<Checked>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct GroupConfig {
+    pub name: String,
+    #[serde(default)]
+    pub min: u32,
+    pub max: u32,
+    /// Defaults to `min`.
+    pub size: Option<u32>,
+    pub machine_type: Option<String>,
+    pub zone: Option<String>,
+    pub cpu: Option<Quantity>,
+    pub memory: Option<Quantity>,
+    #[serde(default)]
+    pub gpus: u32,
+    #[serde(default)]
+    pub spot: bool,
+    #[serde(default, deserialize_with = "label::deserialize_labels")]
+    pub labels: Labels,
+    #[serde(default)]
+    pub taints: Vec<Taint>,
+    /// Launches beyond this many machines fail.
+    pub stock: Option<u32>,
+    #[serde(default)]
+    pub shortage: Shortage,
+}
+
+/// How launches beyond the stock fail.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Shortage {
+    #[default]
+    Stockout,
+    Quota,
+    Misconfigured,
+}
+
+/// A group that has been checked while its place in the file was still known.
+struct Checked(GroupConfig);
+
+impl<'de> Deserialize<'de> for Checked {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let group = GroupConfig::deserialize(deserializer)?;
+        group.check().map_err(|error| D::Error::custom(format!("group {:?}: {error}", group.name)))?;
+        Ok(Self(group))
+    }
+}
+
+impl GroupConfig {
+    pub fn size(&self) -> u32 {
+        self.size.unwrap_or(self.min)
+    }
+
+    pub fn machine_type(&self) -> &str {
+        self.machine_type.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn zone(&self) -> &str {
+        self.zone.as_deref().unwrap_or("zone-a")
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        ensure!(!self.name.is_empty(), "the name is empty");
+        [&self.name, self.machine_type(), self.zone()].into_iter().try_for_each(label::check_value)?;
+        Bounds::new(self.min, self.max)?;
+        ensure!(self.max <= MAX_GROUP_SIZE, "max {} is above the limit of {MAX_GROUP_SIZE}", self.max);
+        ensure!(self.size() <= self.max, "size {} is above max {}", self.size(), self.max);
+        Ok(())
+    }
+}
+
+impl Settings for Config {
+    fn from_flags(_: &Flags) -> anyhow::Result<Self> {
+        bail!("the simulated cloud takes its groups from --demo or --config")
+    }
+
+    fn gpus(&self) -> Gpus {
+        Gpus { label: super::template::GPU_LABEL, types: &[super::template::GPU_TYPE] }
+    }
+
+    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
+        let mut names = HashSet::new();
+        for Checked(group) in &self.groups {
+            ensure!(names.insert(group.name.to_lowercase()), "two groups are named {:?}", group.name);
+        }
+        let api = Api { latency: self.api_latency, meter: context.meter };
+        let boot_time = self.boot_time.unwrap_or(Duration::from_secs(1));
+        let start =
+            |Checked(group): &Checked| Arc::new(Group::new(&context.name, group.clone(), boot_time, api.clone()));
+        Ok(Arc::new(Sim { groups: self.groups.iter().map(start).collect(), api }))
+    }
+}

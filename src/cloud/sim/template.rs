@@ -1,0 +1,26 @@
+//! The node that a simulated group launches.
+
+use super::config::GroupConfig;
+use crate::{
+    cloud::CloudError,
+    node::{Machine, Offering, Patch, Quantity, Template, resource},
+};
+
+pub const GPU_LABEL: &str = "sim.outrigger/accelerator";
+pub const GPU_TYPE: &str = "sim-gpu";
+
+pub fn build(group: &GroupConfig) -> Result<Template, CloudError> {
+    let (machine_type, zone, spot) = (group.machine_type(), group.zone(), group.spot);
+    let offering = Offering { machine_types: [machine_type.to_owned()].into(), zones: [zone.to_owned()].into(), spot };
+    let machine = Machine { machine_type, region: "sim", zone, os: "linux", arch: "amd64" };
+    let mut template = Template { spot, offering: Some(offering), ..Template::new(machine) };
+    template.set_resource(resource::CPU, group.cpu.unwrap_or(Quantity::from_units(2)));
+    template.set_resource(resource::MEMORY, group.memory.unwrap_or(Quantity::from_gib(8)));
+    template.set_resource(resource::EPHEMERAL_STORAGE, Quantity::from_gib(100));
+    if group.gpus > 0 {
+        template.set_resource(resource::NVIDIA_GPU, Quantity::from_units(group.gpus.into()));
+        template.set_label(GPU_LABEL, GPU_TYPE);
+    }
+    template.apply(&Patch { labels: group.labels.clone(), taints: group.taints.clone(), ..Patch::default() });
+    Ok(template)
+}

@@ -1,0 +1,119 @@
+//! The configuration file.
+
+use std::{collections::HashSet, ops::RangeInclusive, time::Duration};
+
+use anyhow::{anyhow, bail, ensure};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::{Spanned, UserMessageFormatter};
+
+use super::{CloudConfig, Config, DEFAULT_CAPACITY_HOLD, DEFAULT_REFRESH_INTERVAL, Provider, entries};
+use crate::{
+    cloud::plain_text,
+    fleet::{Override, Policy, Prices},
+    node::{Invalid, duration, label, scalar},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct File {
+    #[serde(default, deserialize_with = "refresh_interval")]
+    refresh_interval: Option<Duration>,
+    #[serde(default, deserialize_with = "capacity_hold")]
+    capacity_hold: Option<Duration>,
+    #[serde(default, deserialize_with = "gpu_label")]
+    gpu_label: Option<String>,
+    send_group_options: Option<bool>,
+    #[serde(default)]
+    overrides: Vec<Override>,
+    prices: Option<Prices>,
+    clouds: Vec<Header>,
+}
+
+/// The keys that every entry of `clouds` has. The others depend on its provider, and are read in a second pass.
+#[derive(Deserialize)]
+struct Header {
+    provider: Spanned<Provider>,
+    #[serde(default, deserialize_with = "cloud_name")]
+    name: Option<String>,
+}
+
+pub fn parse(text: &str, origin: &str) -> anyhow::Result<Config> {
+    let is_blank = |line: &str| matches!(line.trim(), "" | "---") || line.trim().starts_with('#');
+    ensure!(!text.lines().all(is_blank), "{origin} is empty; it needs at least a list of clouds");
+    let explain = |error| describe(&error, origin);
+    let file: File = serde_saphyr::from_str(text).map_err(explain)?;
+    ensure!(!file.clouds.is_empty(), "{origin}: clouds is empty");
+    let providers: Vec<_> = file.clouds.iter().map(|header| header.provider.value).collect();
+    let settings = serde_saphyr::with_deserializer_from_str(text, |file| entries::read(file, &providers));
+
+    let clouds = file.clouds.into_iter().zip(settings.map_err(explain)?).map(|(header, settings)| CloudConfig {
+        provider: header.provider.value,
+        name: header.name,
+        place: format!("{origin}, line {}", header.provider.referenced.line()),
+        settings,
+    });
+    let clouds: Vec<_> = clouds.collect();
+    check_names(&clouds)?;
+    let policy = Policy {
+        refresh_interval: file.refresh_interval.unwrap_or(DEFAULT_REFRESH_INTERVAL),
+        capacity_hold: file.capacity_hold.unwrap_or(DEFAULT_CAPACITY_HOLD),
+        overrides: file.overrides,
+        send_options: file.send_group_options.unwrap_or(true),
+    };
+    Ok(Config { policy, prices: file.prices, gpu_label: file.gpu_label, clouds })
+}
+
+/// Leaves out the reader's excerpt of the file, which could show a kube-env.
+fn describe(error: &serde_saphyr::Error, origin: &str) -> anyhow::Error {
+    let text = plain_text(&error.without_snippet().render_with_formatter(&UserMessageFormatter));
+    match error.location() {
+        Some(at) => {
+            let cause = text.replace(&format!(" at line {}, column {}", at.line(), at.column()), "");
+            anyhow!("{origin}, line {}: {cause}", at.line())
+        }
+        None => anyhow!("{origin}: {text}"),
+    }
+}
+
+fn check_names(clouds: &[CloudConfig]) -> anyhow::Result<()> {
+    if let Some(second) = clouds.iter().filter(|cloud| cloud.name.is_none()).nth(1) {
+        bail!("{}: this entry needs a name; only one entry of clouds may go without", second.place);
+    }
+    let mut names = HashSet::new();
+    for cloud in clouds {
+        let name = cloud.name.clone().unwrap_or_else(|| cloud.provider.to_string());
+        ensure!(names.insert(name.clone()), "{}: another entry of clouds is already called {name}", cloud.place);
+    }
+    Ok(())
+}
+
+fn refresh_interval<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
+    // Any slower, and two missed rounds would freeze every group.
+    duration_within(value, Duration::from_millis(100)..=Duration::from_mins(2), "a duration from 100ms to 2m")
+}
+
+fn capacity_hold<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
+    duration_within(value, Duration::ZERO..=Duration::from_hours(24), "a duration from 0s to 24h")
+}
+
+fn duration_within<'de, D: Deserializer<'de>>(
+    value: D,
+    range: RangeInclusive<Duration>,
+    expected: &'static str,
+) -> Result<Option<Duration>, D::Error> {
+    scalar::parse_with(value, |text| {
+        let duration = duration::parse(text)?;
+        if range.contains(&duration) { Ok(Some(duration)) } else { Err(Invalid::new(text, expected)) }
+    })
+}
+
+fn gpu_label<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    scalar::parse_with(value, |text| label::check_key(text).map(|()| Some(text.to_owned())))
+}
+
+fn cloud_name<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    scalar::parse_with(value, |text| match label::check_value(text) {
+        Ok(()) if !text.is_empty() => Ok(Some(text.to_owned())),
+        _ => Err(Invalid::new(text, "a name of letters, digits, '-', '_' and '.'")),
+    })
+}

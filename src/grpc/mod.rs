@@ -1,0 +1,101 @@
+//! The gRPC server and client: the only code that knows protobuf.
+
+mod client;
+mod connections;
+mod layers;
+mod pricing;
+mod service;
+mod status;
+mod tls;
+mod wire;
+
+use std::{sync::Arc, time::Duration};
+
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::transport::Server as Transport;
+use tonic_health::ServingStatus;
+use tower::layer::layer_fn;
+
+pub use self::{
+    client::{Client, ClientTls, GroupSummary, InstanceSummary, NodeDocument},
+    service::Service,
+    tls::{Tls, TlsFiles},
+};
+use self::{
+    connections::Connections,
+    layers::{CatchPanic, Measure, RpcMetrics, WhenReady},
+    proto::cloud_provider_server::{CloudProviderServer, SERVICE_NAME},
+};
+
+#[allow(clippy::all, clippy::unwrap_used, dead_code)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/proto.rs"));
+}
+use generated::{clusterautoscaler::cloudprovider::v1::externalgrpc as proto, outrigger::kubernetes as k8s};
+
+const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Room for one call that deletes 5,000 nodes, each with 6 KiB of labels and annotations.
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+/// Calls beyond this many on one connection wait their turn in the client.
+const MAX_CALLS_PER_CONNECTION: u32 = 1024;
+
+/// Frees the connection of a peer that has vanished.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+pub struct Server {
+    service: Service,
+    connections: Connections,
+    metrics: Arc<RpcMetrics>,
+}
+
+impl Server {
+    pub fn new(service: Service, tls: Option<Arc<Tls>>, registry: &mut Registry) -> Self {
+        Self {
+            service,
+            connections: Connections::new(tls, registry),
+            metrics: Arc::new(RpcMetrics::register(registry)),
+        }
+    }
+
+    /// Serves until `stop`, and then until the calls under way have been answered.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let Self { service, connections, metrics } = self;
+        let fleet = service.fleet.clone();
+
+        let (health, health_service) = tonic_health::server::health_reporter();
+        let report = async move |status| {
+            for name in ["", SERVICE_NAME] {
+                health.set_service_status(name, status).await;
+            }
+        };
+        report(ServingStatus::NotServing).await;
+        let watched = fleet.clone();
+        let _reporter = AbortOnDropHandle::new(tokio::spawn(async move {
+            watched.ready().await;
+            report(ServingStatus::Serving).await;
+        }));
+
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        Transport::builder()
+            .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
+            .http2_keepalive_interval(Some(KEEPALIVE))
+            .layer(layer_fn(move |inner| Measure { inner, metrics: metrics.clone() }))
+            .layer(layer_fn(CatchPanic))
+            .layer(layer_fn(move |inner| WhenReady { inner, fleet: fleet.clone() }))
+            .add_service(CloudProviderServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(health_service)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?)
+            .serve_with_incoming_shutdown(connections.accept_from(listener), stop)
+            .await?;
+        Ok(())
+    }
+}

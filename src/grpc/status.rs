@@ -1,0 +1,29 @@
+//! Errors as gRPC statuses.
+
+use tonic::{Code, Status};
+
+use crate::{cloud::plain_text, fleet::Refusal};
+
+pub fn missing(field: &str) -> Status {
+    Status::invalid_argument(format!("the request has no {field}"))
+}
+
+pub fn unknown_group(id: &str) -> Status {
+    Status::not_found(plain_text(&format!("there is no group {id:?}")))
+}
+
+pub fn refused(group: &str, refusal: &Refusal) -> Status {
+    let code = match refusal {
+        Refusal::Frozen(_) | Refusal::Throttled(_) => Code::Unavailable,
+        Refusal::Held { .. } => Code::ResourceExhausted,
+        Refusal::Stranger(_) => Code::InvalidArgument,
+        Refusal::Gone
+        | Refusal::Contested
+        | Refusal::CannotGrow(_)
+        | Refusal::CannotShrink(_)
+        | Refusal::AboveMax { .. }
+        | Refusal::BelowMin { .. }
+        | Refusal::Cloud { .. } => Code::FailedPrecondition,
+    };
+    Status::new(code, plain_text(&format!("{group}: {refusal}")))
+}

@@ -1,0 +1,133 @@
+//! Mutual TLS, from files that may be replaced while the server runs.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use arc_swap::ArcSwap;
+use prometheus_client::{
+    metrics::{counter::Counter, gauge::Gauge},
+    registry::Registry,
+};
+use rustls::{
+    RootCertStore, ServerConfig,
+    crypto::aws_lc_rs,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
+use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
+use tracing::{info, warn};
+
+use crate::text_file;
+
+/// The files are read by path rather than watched, since Kubernetes changes a Secret by swapping a symlink.
+const RELOAD_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    pub client_ca: PathBuf,
+}
+
+#[derive(PartialEq)]
+struct Pems {
+    cert: String,
+    key: String,
+    client_ca: String,
+}
+
+pub struct Tls {
+    files: TlsFiles,
+    in_use: ArcSwap<(Pems, Arc<ServerConfig>)>,
+    expiry: Gauge,
+    failures: Counter,
+}
+
+impl Tls {
+    pub fn load(files: TlsFiles, registry: &mut Registry) -> anyhow::Result<Self> {
+        let (expiry, failures) = (Gauge::default(), Counter::default());
+        registry.register(
+            "tls_certificate_expiry_timestamp_seconds",
+            "When the certificate in use expires",
+            expiry.clone(),
+        );
+        registry.register("tls_reload_failures", "Times that the TLS files on disk were unusable", failures.clone());
+        let pems = files.read()?;
+        let (config, expires) = files.configure(&pems)?;
+        expiry.set(expires);
+        Ok(Self { files, in_use: ArcSwap::from_pointee((pems, config)), expiry, failures })
+    }
+
+    pub(super) fn acceptor(&self) -> TlsAcceptor {
+        self.in_use.load().1.clone().into()
+    }
+
+    pub async fn keep_fresh(self: Arc<Self>) {
+        let mut told = String::new();
+        loop {
+            sleep(RELOAD_INTERVAL).await;
+            let cause = self.reload().err().map(|error| format!("{error:#}")).unwrap_or_default();
+            if !cause.is_empty() {
+                self.failures.inc();
+                if cause != told {
+                    warn!(cause, "the TLS files on disk are unusable; the last good set stays in use");
+                }
+            }
+            told = cause;
+        }
+    }
+
+    fn reload(&self) -> anyhow::Result<()> {
+        let pems = self.files.read()?;
+        if pems != self.in_use.load().0 {
+            let (config, expires) = self.files.configure(&pems)?;
+            self.in_use.store(Arc::new((pems, config)));
+            self.expiry.set(expires);
+            info!("took up new TLS files");
+        }
+        Ok(())
+    }
+}
+
+impl TlsFiles {
+    fn read(&self) -> anyhow::Result<Pems> {
+        let [cert, key, client_ca] = [&self.cert, &self.key, &self.client_ca].map(|path| text_file::read(path));
+        Ok(Pems { cert: cert?, key: key?, client_ca: client_ca? })
+    }
+
+    /// Also gives the time at which the certificate expires, in Unix seconds.
+    fn configure(&self, pems: &Pems) -> anyhow::Result<(Arc<ServerConfig>, i64)> {
+        let (cert_path, key_path, ca_path) = (self.cert.display(), self.key.display(), self.client_ca.display());
+        let chain = certificates(&pems.cert, &self.cert)?;
+        let leaf = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
+        let expires = leaf.with_context(|| format!("{cert_path} holds no valid certificate"))?.1.validity().not_after;
+        ensure!(expires.timestamp() > jiff::Timestamp::now().as_second(), "{cert_path} expired on {expires}");
+        // The reader's own error could quote the key.
+        let key = PrivateKeyDer::from_pem_slice(pems.key.as_bytes()).ok();
+        let key = key.with_context(|| format!("{key_path} holds no unencrypted private key in PEM form"))?;
+
+        let mut roots = RootCertStore::empty();
+        for authority in certificates(&pems.client_ca, &self.client_ca)? {
+            roots.add(authority).with_context(|| format!("{ca_path} holds a certificate that is not valid"))?;
+        }
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(chain, key)
+            .with_context(|| format!("{key_path} does not go with {cert_path}"))?;
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        Ok((Arc::new(config), expires.timestamp()))
+    }
+}
+
+fn certificates(pem: &str, path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
+    let certificates = certificates.filter(|certificates| !certificates.is_empty());
+    certificates.with_context(|| format!("{} holds no certificate in PEM form", path.display()))
+}

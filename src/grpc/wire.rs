@@ -1,0 +1,172 @@
+//! Our types to and from the wire's. Where the protocol has two generations, both are written and either is read.
+
+use std::{fmt::Write, time::Duration};
+
+use jiff::{Timestamp, Unit};
+use tokio::time::Instant;
+use tonic::metadata::MetadataMap;
+
+use super::{
+    k8s,
+    proto::{self, instance_status::InstanceState},
+};
+use crate::{
+    fleet::{Group, Listed, NodeKind, Phase},
+    node::{Options, Resources, Template, label},
+};
+
+const FAKE_NODE_REASON: &str = "k8s.io/cluster-autoscaler/fake-node-reason";
+
+pub const OUT_OF_RESOURCES: i32 = 1;
+const OTHER_ERROR: i32 = 99;
+
+pub fn kind_of(node: &proto::ExternalGrpcNode) -> NodeKind {
+    match node.annotations.get(FAKE_NODE_REASON).map(String::as_str) {
+        None => NodeKind::Real,
+        Some("unregistered") => NodeKind::Unregistered,
+        Some("create-error") => NodeKind::CreateError,
+        Some(_) => NodeKind::OtherMadeUp,
+    }
+}
+
+/// The caller's deadline, which travels as a number and a letter for its unit.
+pub fn timeout_of(metadata: &MetadataMap) -> Option<Duration> {
+    let text = metadata.get("grpc-timeout")?.to_str().ok()?;
+    let (number, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_hours(1),
+        "M" => Duration::from_mins(1),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(number.parse().ok()?)
+}
+
+pub fn to_size(size: u32) -> i32 {
+    i32::try_from(size).unwrap_or(i32::MAX)
+}
+
+pub fn to_group(group: &Group) -> proto::NodeGroup {
+    let standing = group.standing();
+    let mut debug = format!("{} ({})", group.id(), standing.bounds);
+    if standing.frozen {
+        write!(debug, "; frozen: its cloud has not been read for {} s", group.data_age().as_secs()).ok();
+    }
+    if let Some(hold) = standing.hold {
+        let until = Timestamp::now().checked_add(hold.until - Instant::now()).and_then(|at| at.round(Unit::Second));
+        write!(debug, "; held until {} after {}", until.unwrap_or(Timestamp::MAX), hold.cause).ok();
+    }
+    for restriction in standing.restrictions {
+        write!(debug, "; {restriction}").ok();
+    }
+    let (min_size, max_size) = (to_size(standing.bounds.min), to_size(standing.bounds.max));
+    proto::NodeGroup { id: group.id().to_owned(), min_size, max_size, debug }
+}
+
+pub fn to_instance(listed: &Listed) -> proto::Instance {
+    let state = match listed.phase {
+        Phase::Creating => InstanceState::InstanceCreating,
+        Phase::Running => InstanceState::InstanceRunning,
+        Phase::Deleting => InstanceState::InstanceDeleting,
+    };
+    let error_info = listed.failure.as_ref().map(|failure| proto::InstanceErrorInfo {
+        error_code: failure.code().to_owned(),
+        error_message: failure.message().to_owned(),
+        instance_error_class: if failure.is_out_of_resources() { OUT_OF_RESOURCES } else { OTHER_ERROR },
+    });
+    let status = proto::InstanceStatus { instance_state: state.into(), error_info };
+    proto::Instance { id: listed.id.as_str().to_owned(), status: Some(status) }
+}
+
+pub fn to_node(template: &Template) -> k8s::Node {
+    let text = |text: &str| Some(text.to_owned());
+    let label = |key| template.label(key).and_then(text);
+    let amounts = |resources: &Resources| {
+        resources
+            .iter()
+            .map(|(name, amount)| (name.clone(), k8s::Quantity { string: Some(amount.to_string()) }))
+            .collect()
+    };
+    let taints = template.taints.iter().map(|taint| k8s::Taint {
+        key: text(&taint.key),
+        value: text(&taint.value),
+        effect: text(taint.effect.as_str()),
+    });
+    let conditions =
+        [("Ready", "True"), ("NetworkUnavailable", "False"), ("DiskPressure", "False"), ("MemoryPressure", "False")]
+            .map(|(kind, status)| k8s::NodeCondition {
+                r#type: text(kind),
+                status: text(status),
+                last_transition_time: None,
+            });
+    k8s::Node {
+        metadata: Some(k8s::ObjectMeta {
+            name: Some(template.name.clone()),
+            namespace: None,
+            labels: template.labels.clone(),
+            annotations: template.annotations.clone(),
+        }),
+        spec: Some(k8s::NodeSpec { provider_id: None, taints: taints.collect() }),
+        status: Some(k8s::NodeStatus {
+            capacity: amounts(&template.capacity),
+            allocatable: amounts(&template.allocatable),
+            conditions: conditions.into(),
+            node_info: Some(k8s::NodeSystemInfo {
+                operating_system: label(label::OS),
+                architecture: label(label::ARCH),
+            }),
+        }),
+    }
+}
+
+/// The autoscaler takes whatever it is sent as the whole truth, so `defaults` fill in every option that is not set.
+pub fn to_options(own: &Options, defaults: &proto::NodeGroupAutoscalingOptions) -> proto::NodeGroupAutoscalingOptions {
+    let unneeded = to_durations(
+        own.scale_down_unneeded_time,
+        (defaults.scale_down_unneeded_time, defaults.scale_down_unneeded_duration),
+    );
+    let unready = to_durations(
+        own.scale_down_unready_time,
+        (defaults.scale_down_unready_time, defaults.scale_down_unready_duration),
+    );
+    let provision = to_durations(
+        own.max_node_provision_time,
+        (defaults.max_node_provision_time, defaults.max_node_provision_duration),
+    );
+    proto::NodeGroupAutoscalingOptions {
+        scale_down_utilization_threshold: (own.scale_down_utilization_threshold)
+            .unwrap_or(defaults.scale_down_utilization_threshold),
+        scale_down_gpu_utilization_threshold: (own.scale_down_gpu_utilization_threshold)
+            .unwrap_or(defaults.scale_down_gpu_utilization_threshold),
+        zero_or_max_node_scaling: own.zero_or_max_node_scaling.unwrap_or(defaults.zero_or_max_node_scaling),
+        ignore_daemon_sets_utilization: (own.ignore_daemon_sets_utilization)
+            .unwrap_or(defaults.ignore_daemon_sets_utilization),
+        scale_down_unneeded_time: unneeded.0,
+        scale_down_unneeded_duration: unneeded.1,
+        scale_down_unready_time: unready.0,
+        scale_down_unready_duration: unready.1,
+        max_node_provision_time: provision.0,
+        max_node_provision_duration: provision.1,
+    }
+}
+
+/// One duration, in the old generation's form and in the new one's.
+type Durations = (Option<k8s::Duration>, Option<prost_types::Duration>);
+
+fn to_durations(own: Option<Duration>, (old, new): Durations) -> Durations {
+    const BILLION: i64 = 1_000_000_000;
+    let nanos = (own.map(|own| i64::try_from(own.as_nanos()).unwrap_or(i64::MAX)))
+        .or(new.map(|new| new.seconds.saturating_mul(BILLION).saturating_add(new.nanos.into())))
+        .or(old.and_then(|old| old.duration))
+        .unwrap_or_default();
+    let new = prost_types::Duration { seconds: nanos / BILLION, nanos: (nanos % BILLION) as i32 };
+    (Some(k8s::Duration { duration: Some(nanos) }), Some(new))
+}
+
+/// A value for a map whose keys alone matter. grpcurl cannot print an `Any` that names no type.
+pub fn nothing() -> prost_types::Any {
+    prost_types::Any { type_url: "type.googleapis.com/google.protobuf.Empty".into(), value: Vec::new() }
+}

@@ -1,0 +1,5 @@
+//! The simulated cloud.
+
+use crate::fakes::sim::Sim;
+
+crate::contract::suite!(Sim);
