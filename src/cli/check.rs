@@ -83,7 +83,7 @@ impl Report {
                 }
             }
         }
-        for warning in group.warnings().into_iter().chain(group.standing().restrictions) {
+        for warning in group.warnings() {
             self.warning(&format!("{id}: {warning}"));
         }
     }

@@ -22,8 +22,9 @@ struct File {
     capacity_hold: Option<Duration>,
     #[serde(default, deserialize_with = "gpu_label")]
     gpu_label: Option<String>,
+    #[serde(default, deserialize_with = "scalar::flag")]
     send_group_options: Option<bool>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalar::or_empty")]
     overrides: Vec<Override>,
     prices: Option<Prices>,
     clouds: Vec<Header>,
@@ -38,8 +39,8 @@ struct Header {
 }
 
 pub fn parse(text: &str, origin: &str) -> anyhow::Result<Config> {
-    let is_blank = |line: &str| matches!(line.trim(), "" | "---") || line.trim().starts_with('#');
-    ensure!(!text.lines().all(is_blank), "{origin} is empty; it needs at least a list of clouds");
+    let text = without_empty_tail(text);
+    ensure!(!text.is_empty(), "{origin} is empty; it needs at least a list of clouds");
     let explain = |error| describe(&error, origin);
     let file: File = serde_saphyr::from_str(text).map_err(explain)?;
     ensure!(!file.clouds.is_empty(), "{origin}: clouds is empty");
@@ -63,9 +64,17 @@ pub fn parse(text: &str, origin: &str) -> anyhow::Result<Config> {
     Ok(Config { policy, prices: file.prices, gpu_label: file.gpu_label, clouds })
 }
 
+/// A closing `---` would otherwise begin a second document.
+fn without_empty_tail(text: &str) -> &str {
+    let is_empty = |line: &&str| matches!(line.trim(), "" | "---") || line.starts_with('#');
+    &text[..text.len() - text.split_inclusive('\n').rev().take_while(is_empty).map(str::len).sum::<usize>()]
+}
+
 /// Leaves out the reader's excerpt of the file, which could show a kube-env.
 fn describe(error: &serde_saphyr::Error, origin: &str) -> anyhow::Error {
-    let text = plain_text(&error.without_snippet().render_with_formatter(&UserMessageFormatter));
+    let text = plain_text(&error.without_snippet().render_with_formatter(&UserMessageFormatter))
+        .replace("expected sequence start", "expected a list")
+        .replace("expected mapping start", "expected keys and values");
     match error.location() {
         Some(at) => {
             let cause = text.replace(&format!(" at line {}, column {}", at.line(), at.column()), "");

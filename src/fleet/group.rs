@@ -225,8 +225,8 @@ impl Group {
 
     /// Logs each warning when it first appears.
     pub(super) fn tell_warnings(&self, books: &mut Books) {
-        let template = self.templates.get();
-        let warnings = (books.ledger.cloud().warnings.iter().map(String::as_str))
+        let (template, restrictions) = (self.templates.get(), books.ledger.restrictions());
+        let warnings = (books.ledger.cloud().warnings.iter().chain(&restrictions).map(String::as_str))
             .chain(template.iter().flat_map(|template| &template.warnings).map(String::as_str))
             .chain(self.options_to_send(&books.ledger).map(|_| OPTIONS_WARNING));
         let warnings: Vec<_> = warnings.map(crate::cloud::plain_text).collect();

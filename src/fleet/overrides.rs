@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::node::{Options, Patch, Resources, Taint, Template, label, label::Labels};
+use crate::node::{Options, Patch, Resources, Taint, Template, label, label::Labels, scalar};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -11,14 +11,14 @@ pub struct Override {
     pub group: String,
     #[serde(default, deserialize_with = "label::deserialize_labels")]
     labels: Labels,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalar::or_empty")]
     taints: Vec<Taint>,
     #[serde(default, deserialize_with = "label::deserialize_resources")]
     resources: Resources,
     /// Allocatable becomes capacity less this, in place of whatever the backend would reserve.
     #[serde(default, deserialize_with = "label::deserialize_resources")]
     reserved: Resources,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalar::or_empty")]
     pub options: Options,
 }
 

@@ -157,7 +157,10 @@ impl Poller {
     fn tell(&self, health: &Health) {
         let (cloud, before) = (self.source.name(), self.source.health());
         for (group, error) in &health.errors {
-            if !before.errors.iter().any(|(known, old)| known == group && old.code() == error.code()) {
+            // Messages often carry a request id, so only those of a listing in several places are compared.
+            let is_one_of_several = group.is_none() && health.errors.len() != before.errors.len();
+            let is_same = |old: &CloudError| if is_one_of_several { old == error } else { old.code() == error.code() };
+            if !before.errors.iter().any(|(known, old)| known == group && is_same(old)) {
                 warn!(cloud, group, %error, "a read failed; the last good data stays");
             }
         }

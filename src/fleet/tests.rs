@@ -1,1 +1,243 @@
+//! The fleet's timing, on a paused clock.
 
+use std::{sync::Arc, time::Duration};
+
+use prometheus_client::registry::Registry;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    simulation::{Faults, Kind, Model},
+    *,
+};
+use crate::cloud::{Cloud, CloudError, Context, ErrorKind, Meter, Settings, sim};
+
+const KINDS: [Kind; 3] = [Kind::Absolute, Kind::Operation, Kind::Named];
+
+/// The first cloud has no prefix, and the others are `c1`, `c2` and so on.
+pub fn start_fleet(clouds: impl IntoIterator<Item = Arc<dyn Cloud>>, capacity_hold: Duration, nonce: u64) -> Fleet {
+    let policy = Policy { refresh_interval: seconds(30), capacity_hold, overrides: Vec::new(), send_options: true };
+    let entry = |(n, cloud)| Entry { prefix: (n > 0).then(|| format!("c{n}")), name: format!("c{n}"), cloud };
+    Fleet::start(policy, clouds.into_iter().enumerate().map(entry).collect(), nonce)
+}
+
+fn seconds(n: u64) -> Duration {
+    Duration::from_secs(n)
+}
+
+fn sim(settings: &str) -> Arc<dyn Cloud> {
+    let context = Context { name: "sim".into(), meter: Meter::register(&mut Registry::default()) };
+    serde_saphyr::from_str::<sim::Config>(settings).unwrap().connect(context).unwrap()
+}
+
+async fn serve(kind: Kind, size: u32, faults: Faults) -> (Model, Fleet, Arc<Group>) {
+    let model = Model::new(kind, 0, size, 1);
+    let fleet = start_fleet([Arc::new(model.clone()) as _], seconds(180), 1);
+    fleet.ready().await;
+    model.world().faults = faults;
+    let group = fleet.group("g").unwrap();
+    (model, fleet, group)
+}
+
+fn real(id: &str) -> [Doomed; 1] {
+    [Doomed { id: id.into(), kind: NodeKind::Real }]
+}
+
+fn outage(kind: ErrorKind) -> Faults {
+    Faults { outage: Some(CloudError::new(kind, "Down", "on purpose")), ..Faults::default() }
+}
+
+fn count(group: &Group, phase: Phase) -> usize {
+    group.instances().iter().filter(|listed| listed.phase == phase).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn fifty_groups_on_a_slow_cloud_are_increased_at_once_and_grow_side_by_side() {
+    let groups: Vec<_> = (0..50).map(|n| format!("{{name: g{n}, max: 5}}")).collect();
+    let fleet = start_fleet([sim(&format!("{{apiLatency: 2s, groups: [{}]}}", groups.join(",")))], seconds(180), 1);
+    fleet.ready().await;
+    let began = Instant::now();
+    for group in fleet.groups() {
+        group.increase(2).unwrap();
+        assert_eq!(group.target(), 2);
+    }
+    assert_eq!(began.elapsed(), Duration::ZERO);
+    // One read, one write, and one poll after the boot. One group after another would take 200 s.
+    sleep(seconds(10)).await;
+    assert_eq!(fleet.groups().iter().map(|group| count(group, Phase::Running)).sum::<usize>(), 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delete_waits_for_acceptance_but_no_longer_than_it_may() {
+    let (model, _fleet, group) = serve(Kind::Operation, 3, Faults::default()).await;
+    for (machine, latency, deadline, most) in [("m1", 0, None, 0), ("m2", 8, None, 3), ("m3", 8, Some(seconds(1)), 1)] {
+        model.world().faults.latency = seconds(latency);
+        let began = Instant::now();
+        group.delete(&real(machine), deadline).await.unwrap();
+        assert_eq!(began.elapsed().as_secs(), most);
+    }
+    sleep(seconds(40)).await;
+    assert_eq!(model.world().state.size, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_hangs_up_cancels_nothing() {
+    let (model, _fleet, group) = serve(Kind::Absolute, 3, Faults { latency: seconds(2), ..Faults::default() }).await;
+    let nodes = [real("m1"), real("m2")].concat();
+    timeout(Duration::from_millis(1), group.delete(&nodes, None)).await.unwrap_err();
+    sleep(seconds(10)).await;
+    assert_eq!((model.world().state.counted(), group.target()), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_reaches_the_caller_in_time_and_is_counted_if_not() {
+    let (model, _fleet, group) = serve(Kind::Absolute, 1, Faults { refuse: 1.0, ..Faults::default() }).await;
+    assert!(matches!(group.delete(&real("m1"), None).await, Err(Refusal::Cloud { .. })));
+    model.world().faults.latency = seconds(4);
+    group.delete(&real("m1"), None).await.unwrap();
+    assert_eq!(group.target(), 0);
+    sleep(seconds(10)).await;
+    assert_eq!((group.target(), count(&group, Phase::Running), group.tally().abandoned_deletes), (1, 1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_shows_within_five_seconds_of_the_cloud_showing_it() {
+    for (kind, delay) in KINDS.into_iter().flat_map(|kind| [0, 7, 50, 95].map(|delay| (kind, delay))) {
+        let (model, _fleet, group) = serve(kind, 0, Faults::default()).await;
+        group.increase(1).unwrap();
+        sleep(seconds(delay)).await;
+        model.world().faults.sold_out = true;
+        model.world().evict();
+        model.world().resize_externally(2);
+        let shows_failure = || {
+            let state = &model.world().state;
+            state.failed_at.is_some()
+                || state.machines.iter().any(|it| matches!(it.state, crate::cloud::InstanceState::Failed(_)))
+        };
+        while !shows_failure() {
+            sleep(Duration::from_millis(100)).await;
+        }
+        sleep(seconds(5)).await;
+        assert!(group.instances().iter().any(|listed| listed.failure.is_some()), "{kind:?} after {delay} s");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn polling_is_fast_after_a_write_and_then_eases_off() {
+    let (model, _fleet, group) = serve(Kind::Absolute, 0, Faults::default()).await;
+    let calls_in_two_minutes = async || {
+        let before = model.world().referee.counts.calls;
+        sleep(seconds(120)).await;
+        model.world().referee.counts.calls - before
+    };
+    assert!((3..=5).contains(&calls_in_two_minutes().await));
+    group.increase(1).unwrap();
+    assert!((40..=50).contains(&calls_in_two_minutes().await));
+    assert!((3..=6).contains(&calls_in_two_minutes().await));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_silences_polling_and_refuses_increases() {
+    let (model, _fleet, group) =
+        serve(Kind::Absolute, 0, outage(ErrorKind::Throttled { retry_after: Some(seconds(200)) })).await;
+    group.increase(1).unwrap();
+    sleep(seconds(40)).await;
+    assert!(matches!(group.increase(1), Err(Refusal::Throttled(_))));
+    model.world().faults = Faults::default();
+    let calls = model.world().referee.counts.calls;
+    sleep(seconds(150)).await;
+    assert_eq!(model.world().referee.counts.calls, calls);
+    sleep(seconds(100)).await;
+    assert_eq!((model.world().state.size, group.instances()[0].failure.as_ref().unwrap().code()), (0, "Down"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_keeps_the_last_good_data_and_template() {
+    let (_model, fleet, group) = serve(Kind::Absolute, 2, outage(ErrorKind::Unknown)).await;
+    sleep(seconds(900)).await;
+    assert!(fleet.is_ready() && group.standing().frozen && group.template().is_ok());
+    assert_eq!((fleet.groups().len(), count(&group, Phase::Running)), (1, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_is_gone_answers_as_empty_for_a_while_and_reuses_no_id_if_it_returns() {
+    let (model, fleet, group) = serve(Kind::Absolute, 2, Faults { refuse: 1.0, ..Faults::default() }).await;
+    group.increase(1).unwrap();
+    let first_placeholder = group.instances()[2].id.clone();
+    model.world().faults.gone = true;
+    sleep(seconds(280)).await;
+    assert!(fleet.groups().is_empty() && fleet.group_for(&"m1".into(), NodeKind::Real).is_none());
+    assert_eq!(
+        (fleet.group("g").unwrap().target(), group.instances(), group.increase(1)),
+        (0, vec![], Err(Refusal::Gone))
+    );
+    sleep(seconds(100)).await;
+    assert!(fleet.group("g").is_none());
+
+    model.world().faults.gone = false;
+    sleep(seconds(40)).await;
+    let group = fleet.groups().remove(0);
+    group.increase(1).unwrap();
+    assert_ne!(group.instances()[2].id, first_placeholder);
+}
+
+#[tokio::test(start_paused = true)]
+async fn readiness_needs_one_cloud_and_waits_only_so_long_for_the_others() {
+    let [down, slow] =
+        [outage(ErrorKind::Denied), Faults { latency: seconds(100), ..Faults::default() }].map(|faults| {
+            let model = Model::new(Kind::Absolute, 0, 0, 1);
+            model.world().faults = faults;
+            Arc::new(model) as Arc<dyn Cloud>
+        });
+    let ready_after = async |clouds: Vec<_>| {
+        let (began, fleet) = (Instant::now(), start_fleet(clouds, seconds(0), 1));
+        timeout(seconds(600), fleet.ready()).await.ok().map(|()| began.elapsed().as_secs())
+    };
+    let good = sim("{groups: [{name: a, max: 1}]}");
+    assert_eq!(ready_after(vec![down.clone()]).await, None);
+    assert_eq!(ready_after(vec![down, good.clone()]).await, Some(0));
+    assert_eq!(ready_after(vec![slow, good]).await, Some(30));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_a_write_strands_nothing() {
+    let (model, _fleet, group) =
+        serve(Kind::Absolute, 0, Faults { panic_in_next_write: true, ..Faults::default() }).await;
+    group.increase(2).unwrap();
+    sleep(seconds(60)).await;
+    assert_eq!((model.world().state.size, count(&group, Phase::Running)), (2, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_panics_is_started_again() {
+    let (starts, mut started) = tokio::sync::watch::channel(0);
+    Tasks::default().keep_running("a test", move || {
+        starts.send_modify(|starts| *starts += 1);
+        async { panic!("told to panic") }
+    });
+    timeout(seconds(10), started.wait_for(|starts| *starts == 3)).await.unwrap().unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn draining_waits_for_accepted_writes_up_to_its_deadline() {
+    let (model, fleet, group) = serve(Kind::Absolute, 0, Faults { latency: seconds(2), ..Faults::default() }).await;
+    group.increase(2).unwrap();
+    assert!(fleet.drain(Instant::now() + seconds(25)).await.is_empty());
+    assert_eq!(model.world().state.size, 2);
+    model.world().faults = outage(ErrorKind::NotApplied);
+    group.increase(1).unwrap();
+    assert_eq!(fleet.drain(Instant::now() + seconds(25)).await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_two_groups_claim_has_no_group_and_cannot_be_deleted() {
+    // The ids of their machines differ only in case, which is not compared.
+    let fleet = start_fleet(
+        ["a", "A"].map(|name| sim(&format!("{{groups: [{{name: {name}, max: 2, size: 1}}]}}"))),
+        seconds(0),
+        1,
+    );
+    fleet.ready().await;
+    assert_eq!(fleet.groups().len(), 2);
+    assert!(fleet.group_for(&"sim://sim/a-1".into(), NodeKind::Real).is_none());
+    assert!(matches!(fleet.group("a").unwrap().delete(&real("sim://sim/a-1"), None).await, Err(Refusal::Stranger(_))));
+}

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{Deserializer, de::Error};
 
-use super::{Invalid, Patch, Resources, scalar};
+use super::{Invalid, Patch, Quantity, Resources, scalar};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -70,14 +70,14 @@ scalar::deserialize_from_str!(Value);
 
 /// For `#[serde(deserialize_with)]`. A label with nothing after its colon has the empty value.
 pub fn deserialize_labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
-    let labels = BTreeMap::<Key, Option<Value>>::deserialize(deserializer)?;
+    let labels: BTreeMap<Key, Option<Value>> = scalar::or_empty(deserializer)?;
     Ok(labels.into_iter().map(|(key, value)| (key.0, value.map(|value| value.0).unwrap_or_default())).collect())
 }
 
 /// For `#[serde(deserialize_with)]`.
 pub fn deserialize_resources<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Resources, D::Error> {
     let mut patch = Patch::default();
-    for (Key(name), amount) in BTreeMap::<Key, super::Quantity>::deserialize(deserializer)? {
+    for (Key(name), amount) in scalar::or_empty::<_, BTreeMap<Key, Quantity>>(deserializer)? {
         patch.resource(&name, &amount.to_string()).map_err(|error| D::Error::custom(format!("{name}: {error}")))?;
     }
     Ok(patch.resources)

@@ -20,7 +20,9 @@ pub struct Options {
     pub scale_down_unready_time: Option<Duration>,
     #[serde(deserialize_with = "duration::deserialize")]
     pub max_node_provision_time: Option<Duration>,
+    #[serde(deserialize_with = "scalar::flag")]
     pub zero_or_max_node_scaling: Option<bool>,
+    #[serde(deserialize_with = "scalar::flag")]
     pub ignore_daemon_sets_utilization: Option<bool>,
 }
 

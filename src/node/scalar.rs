@@ -2,7 +2,7 @@
 
 use std::{fmt, marker::PhantomData};
 
-use serde::de::{self, Deserializer, Visitor};
+use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use super::Invalid;
 
@@ -36,6 +36,22 @@ where
     }
 
     deserializer.deserialize_string(Parser(parse, PhantomData))
+}
+
+/// For `#[serde(deserialize_with)]`, on a `u32` or an `Option` of one. Quotes make no difference.
+pub fn count<'de, D: Deserializer<'de>, T: From<u32>>(deserializer: D) -> Result<T, D::Error> {
+    parse_with(deserializer, |text| text.parse::<u32>().map_err(|_| Invalid::new(text, "a whole number, 0 or more")))
+        .map(T::from)
+}
+
+/// For `#[serde(deserialize_with)]`, on a `bool` or an `Option` of one. Quotes make no difference.
+pub fn flag<'de, D: Deserializer<'de>, T: From<bool>>(deserializer: D) -> Result<T, D::Error> {
+    parse_with(deserializer, parse_bool).map(T::from)
+}
+
+/// For `#[serde(deserialize_with)]`: a key with nothing under it, as when all is commented out, means none.
+pub fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// Implements `Deserialize` through `FromStr`.

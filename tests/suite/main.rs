@@ -3,10 +3,16 @@
 // clippy.toml allows these in test functions, but not in their helpers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod commands;
+mod configuration;
 mod contract;
 mod fakes;
+mod operating;
+mod pricing;
+mod protocol;
 mod sim;
 mod support;
+mod tls;
 
 #[cfg(feature = "aws")]
 mod aws;

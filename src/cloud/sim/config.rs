@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use super::{Api, Group, Sim};
 use crate::{
     cloud::{Bounds, Cloud, Context, Flags, Gpus, MAX_GROUP_SIZE, Settings},
-    node::{Quantity, Taint, duration, label, label::Labels},
+    node::{Quantity, Taint, duration, label, label::Labels, scalar},
 };
 
 #[derive(Deserialize)]
@@ -25,24 +25,27 @@ pub struct Config {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct GroupConfig {
     pub name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalar::count")]
     pub min: u32,
+    #[serde(deserialize_with = "scalar::count")]
     pub max: u32,
     /// Defaults to `min`.
+    #[serde(default, deserialize_with = "scalar::count")]
     pub size: Option<u32>,
     pub machine_type: Option<String>,
     pub zone: Option<String>,
     pub cpu: Option<Quantity>,
     pub memory: Option<Quantity>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalar::count")]
     pub gpus: u32,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalar::flag")]
     pub spot: bool,
     #[serde(default, deserialize_with = "label::deserialize_labels")]
     pub labels: Labels,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalar::or_empty")]
     pub taints: Vec<Taint>,
     /// Launches beyond this many machines fail.
+    #[serde(default, deserialize_with = "scalar::count")]
     pub stock: Option<u32>,
     #[serde(default)]
     pub shortage: Shortage,

@@ -156,6 +156,10 @@ impl Ledger {
     /// How far the size can be lowered without touching a machine, a launch under way or the cloud's own minimum.
     fn spare_capacity(&self) -> u32 {
         let (Some(owed), Some(floor)) = (self.to_give_back, self.cloud.floor) else { return 0 };
+        // So soon after growing, launches may be under way that no read shows yet, unless they are seen to fail.
+        if self.cloud.failed_launch.is_none() && self.earlier_sizes.iter().any(|earlier| earlier.size < self.size) {
+            return 0;
+        }
         let unclaimed = self.gap().saturating_sub(self.cloud.launching);
         let above_floor = self.size.saturating_sub(floor).saturating_sub(self.unaccepted_removals());
         owed.count.min(self.written_off).min(unclaimed).min(above_floor)
@@ -163,6 +167,7 @@ impl Ledger {
 
     /// Machines that launched just as we gave capacity back. The cloud will remove as many unless the size goes up.
     fn endangered_machines(&self) -> u32 {
-        self.given_back.map_or(0, |given| given.count.min(self.counted_machines().saturating_sub(self.size)))
+        let Some(given) = self.given_back else { return 0 };
+        given.count.min(self.counted_machines().saturating_add(self.cloud.launching).saturating_sub(self.size))
     }
 }

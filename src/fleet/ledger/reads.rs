@@ -81,7 +81,7 @@ impl Ledger {
                     *launch_by = None;
                 }
             }
-        } else if let Some(launch) = self.cloud.failed_launch.take() {
+        } else if let Some(launch) = self.cloud.failed_launch.clone() {
             if launch.id != self.last_failed_launch.0 {
                 self.last_failed_launch = (launch.id, self.last_failed_launch.1 + 1);
             }

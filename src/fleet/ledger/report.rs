@@ -74,10 +74,12 @@ impl Ledger {
         if frozen || self.cloud.cannot_shrink.is_some() {
             min = self.target();
         }
+        Standing { bounds: Bounds { min: min.min(max), max }, frozen, hold, restrictions: self.restrictions() }
+    }
+
+    pub fn restrictions(&self) -> Vec<String> {
         let cannot_grow = self.cloud.cannot_grow.iter().map(|cause| format!("cannot grow: {cause}"));
-        let cannot_shrink = self.cloud.cannot_shrink.iter().map(|cause| format!("cannot shrink: {cause}"));
-        let restrictions = cannot_grow.chain(cannot_shrink).collect();
-        Standing { bounds: Bounds { min: min.min(max), max }, frozen, hold, restrictions }
+        cannot_grow.chain(self.cloud.cannot_shrink.iter().map(|cause| format!("cannot shrink: {cause}"))).collect()
     }
 
     fn failed_instances(&self, now: Instant) -> u32 {

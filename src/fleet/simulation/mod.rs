@@ -1,1 +1,66 @@
+//! The real fleet against a model cloud that misbehaves, under random requests, on a paused clock.
+//!
+//! `OUTRIGGER_SEEDS=100000` runs that many seeds, and `OUTRIGGER_SEED=n` repeats one and prints its history.
 
+mod api;
+mod driver;
+mod referee;
+mod world;
+
+use std::{
+    env,
+    panic::catch_unwind,
+    sync::atomic::{AtomicU64, Ordering},
+    thread,
+};
+
+use self::referee::Verdict;
+pub(super) use self::{
+    api::Model,
+    world::{Faults, Kind},
+};
+
+const DEFAULT_SEEDS: u64 = 300;
+
+fn run(seed: u64) -> Verdict {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(driver::run(seed))
+}
+
+#[test]
+fn every_invariant_holds_on_every_seed() {
+    let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    let only = number("OUTRIGGER_SEED");
+    let seeds = only.map_or(0..number("OUTRIGGER_SEEDS").unwrap_or(DEFAULT_SEEDS), |seed| seed..seed + 1);
+    let next = AtomicU64::new(seeds.start);
+    let work = || {
+        let mut total = referee::Counts::default();
+        for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| seeds.contains(it))
+        {
+            let verdict = catch_unwind(|| run(seed)).unwrap_or_else(|_| panic!("OUTRIGGER_SEED={seed} panicked"));
+            if only.is_some() {
+                println!("{}", verdict.history.join("\n"));
+            }
+            if let Some(violation) = verdict.violations.first() {
+                next.store(seeds.end, Ordering::Relaxed);
+                panic!("OUTRIGGER_SEED={seed} ({:?}): {violation}", Kind::of(seed));
+            }
+            total += verdict.counts;
+        }
+        total
+    };
+    let mut total = referee::Counts::default();
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().for_each(|worker| total += worker.join().unwrap());
+    });
+    println!("{} seeds: {total:#?}", seeds.end - seeds.start);
+    assert!(only.is_some() || total.writes > seeds.end, "the runs did too little to show anything");
+}
+
+#[test]
+fn a_seed_always_plays_out_the_same() {
+    for seed in 0..6 {
+        assert_eq!(run(seed).history, run(seed).history);
+    }
+}

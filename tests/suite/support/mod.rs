@@ -1,6 +1,7 @@
 //! Starting the server, talking to it, and waiting for it.
 
 mod client;
+mod pki;
 mod server;
 
 use std::time::Duration;
@@ -9,7 +10,8 @@ use tokio::time::{Instant, sleep};
 
 pub use self::{
     client::*,
-    server::{Server, outrigger},
+    pki::{Authority, Pki},
+    server::{Ran, Server, outrigger, run},
 };
 
 #[allow(clippy::all)]

@@ -42,6 +42,21 @@ pub fn outrigger() -> Command {
     command
 }
 
+/// How a command ended.
+#[derive(Debug)]
+pub struct Ran {
+    pub ok: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs a command of the binary to its end.
+pub async fn run(args: &[&str]) -> Ran {
+    let output = timeout(PATIENCE, outrigger().args(args).output()).await.expect("the command did not end").unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { ok: output.status.success(), stdout, stderr }
+}
+
 /// A running server, killed when dropped. Derefs to a plaintext client.
 pub struct Server {
     pub address: String,
@@ -61,6 +76,10 @@ impl Server {
     /// Serves this configuration, and waits until the server is ready.
     pub async fn start(config: &Value, env: &[(String, String)]) -> Self {
         Self::spawn(Some(&config.to_string()), &[], env).await.ready().await
+    }
+
+    pub async fn from_yaml(config: &str) -> Self {
+        Self::spawn(Some(config), &[], &[]).await.ready().await
     }
 
     /// Runs `serve` with `args`, and waits only until it listens. Ports are free ones unless `args` names them.
