@@ -126,6 +126,14 @@ impl Ledger {
         let mut filled = excess.saturating_sub(withdrawn);
         self.remove_placeholders(now, |placeholder| placeholder.is_awaited() && take_one(&mut filled));
         self.written_off = self.written_off.saturating_sub(filled);
+        self.drop_unsent_above_max(now);
+    }
+
+    /// The group may have grown by other means since an increase was accepted, and not every cloud knows our max.
+    fn drop_unsent_above_max(&mut self, now: Instant) {
+        let wanted = self.size.saturating_sub(self.written_off + self.unaccepted_removals());
+        let mut room = self.cloud.bounds.max.saturating_sub(wanted + count(self.placeholders_in(Stage::Sending)));
+        self.remove_placeholders(now, |placeholder| placeholder.stage == Stage::Unsent && !take_one(&mut room));
     }
 
     /// Failed placeholders outlive the capacity that they stood for, or the autoscaler would never learn of them.

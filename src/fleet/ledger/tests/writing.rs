@@ -22,6 +22,13 @@ fn a_size_needs_a_fresh_read_and_is_never_below_the_machines() {
 }
 
 #[test]
+fn an_increase_stops_at_the_max_if_the_group_has_grown_meanwhile() {
+    let mut books = Books::new(group(45, ""));
+    books.increase(5);
+    assert_eq!((books.write_after(group(48, "")), books.ledger.target()), (resize(48, 50), 50));
+}
+
+#[test]
 fn a_repeated_delete_counts_once() {
     let mut books = Books::new(group(3, "a b c"));
     books.delete("a a", NodeKind::Real).unwrap();
