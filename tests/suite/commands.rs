@@ -1,0 +1,78 @@
+//! The commands for people: `check`, `groups`, `nodes` and `template`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Server, run};
+
+fn words(table: &str) -> Vec<Vec<&str>> {
+    table.lines().map(|line| line.split_whitespace().collect()).collect()
+}
+
+#[tokio::test]
+async fn probes_show_tables_to_people_and_documents_to_scripts() {
+    let server = Server::spawn(None, &["--demo"], &[]).await.ready().await;
+    let probe = async |args: &[&str]| run(&[args, &["--server", &server.address]].concat()).await;
+    server.increase("gpu", 3).await.unwrap();
+    server.failed("gpu", 2).await;
+
+    let groups = probe(&["groups"]).await.stdout;
+    assert_eq!(words(&groups)[2], ["general", "0", "10", "2", "2", "0", "0", "0"]);
+    assert!(groups.lines().any(|line| line.starts_with("gpu") && line.contains("held until")), "{groups}");
+    assert_eq!(probe(&["nodes", "gpu"]).await.stdout.matches("OutOfStock: zone-a has no more").count(), 2);
+    assert!(words(&probe(&["template", "database"]).await.stdout).contains(&vec!["memory", "64Gi", "64Gi"]));
+
+    let nodes: Value = serde_json::from_str(&probe(&["nodes", "gpu", "-o", "json"]).await.stdout).unwrap();
+    assert_eq!((&nodes[2]["state"], &nodes[2]["error"]["class"]), (&json!("creating"), &json!("out-of-resources")));
+    let node: Value = serde_saphyr::from_str(&probe(&["template", "database", "-o", "yaml"]).await.stdout).unwrap();
+    assert_eq!((&node["kind"], &node["status"]["capacity"]["cpu"]), (&json!("Node"), &json!("8")));
+    assert_eq!(node["spec"]["taints"], json!([{"key": "dedicated", "value": "db", "effect": "NoSchedule"}]));
+
+    let unknown = probe(&["nodes", "nowhere"]).await;
+    assert!(!unknown.ok && unknown.stderr.contains("no group \"nowhere\""), "{unknown:?}");
+    let unreachable = run(&["groups", "--server", "127.0.0.1:1"]).await;
+    assert!(!unreachable.ok && unreachable.stderr.contains("cannot reach 127.0.0.1:1"), "{unreachable:?}");
+}
+
+#[tokio::test]
+async fn check_shows_what_it_found_and_fails_only_on_a_real_problem() {
+    let check = async |cpu: u32| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let config = json!({
+            "clouds": [{"provider": "sim", "groups": [{"name": "a", "max": 5, "size": 1, "cpu": cpu}]}],
+            "overrides": [{"group": "a", "options": {"scaleDownUnneededTime": "1m"}}, {"group": "typo"}],
+            "prices": {"perCpu": 1},
+        });
+        std::fs::write(&file, config.to_string()).unwrap();
+        run(&["check", "--config", file.path().to_str().unwrap()]).await
+    };
+    let ran = check(2).await;
+    assert!(
+        ran.ok && words(&ran.stdout).contains(&vec!["a", "0", "5", "1", "a", "2", "8Gi", "100Gi", "110"]),
+        "{ran:?}"
+    );
+    for told in
+        ["credentials work", "sendGroupOptions", "\"typo\" matches no group", "perGiB", "0 problems, 3 warnings"]
+    {
+        assert!(ran.stdout.contains(told), "{told}: {ran:?}");
+    }
+    let ran = check(0).await;
+    assert!(!ran.ok && ran.stdout.contains("problem: a has no template"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn the_command_line_explains_itself() {
+    let cases: [(&[&str], bool, &str); 8] = [
+        (&["--version"], true, env!("CARGO_PKG_VERSION")),
+        (&["serve", "--help"], true, "--node-group-auto-discovery"),
+        (&["completions", "bash"], true, "--admin-listen"),
+        (&["serve"], false, "--demo"),
+        (&["serve", "--demo", "--nodes", "0:1:a"], false, "cannot be used with"),
+        (&["serve", "--demo", "--listen", "8086"], false, "HOST:PORT"),
+        (&["serve", "--cloud-provider", "nimbus"], false, "aws, azure, gce"),
+        (&["check", "--cloud-provider", "sim"], false, "--demo or --config"),
+    ];
+    for (args, ok, text) in cases {
+        let ran = run(args).await;
+        assert!(ran.ok == ok && if ok { &ran.stdout } else { &ran.stderr }.contains(text), "{args:?}: {ran:?}");
+    }
+}

@@ -1,0 +1,72 @@
+//! Certificates, made afresh for each test.
+
+use std::{fs, os::unix::fs::symlink};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
+
+use super::Client;
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub fn new(name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// A certificate for loopback, good for either end until that year begins, and its key.
+    pub fn issue(&self, expires: i32) -> (String, String) {
+        let mut params = CertificateParams::new(["localhost".into(), "127.0.0.1".into()]).unwrap();
+        params.not_after = rcgen::date_time_ymd(expires, 1, 1);
+        let key = KeyPair::generate().unwrap();
+        (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
+    }
+
+    /// A client that trusts this authority, with a certificate from `issuer` if there is one.
+    pub fn client(&self, address: &str, issuer: Option<&Self>) -> Client {
+        let mut tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(self.pem()));
+        if let Some((cert, key)) = issuer.map(|issuer| issuer.issue(2100)) {
+            tls = tls.identity(Identity::from_pem(cert, key));
+        }
+        Client(Channel::from_shared(format!("https://{address}")).unwrap().tls_config(tls).unwrap().connect_lazy())
+    }
+}
+
+/// A certificate, its key and an authority on disk, replaced as Kubernetes replaces a Secret: by swapping a symlink.
+pub struct Pki {
+    folder: TempDir,
+    pub cert: String,
+    pub key: String,
+    pub ca: String,
+}
+
+impl Pki {
+    pub fn new(authority: &Authority) -> Self {
+        let folder = TempDir::new().unwrap();
+        let [cert, key, ca] = ["cert", "key", "ca"].map(|name| format!("{}/data/{name}", folder.path().display()));
+        let pki = Self { folder, cert, key, ca };
+        pki.replace(authority.issue(2100), &authority.pem());
+        pki
+    }
+
+    pub fn replace(&self, (cert, key): (String, String), ca: &str) {
+        let (version, link) = (TempDir::new_in(&self.folder).unwrap().keep(), self.folder.path().join("next"));
+        for (name, text) in [("cert", cert.as_str()), ("key", &key), ("ca", ca)] {
+            fs::write(version.join(name), text).unwrap();
+        }
+        symlink(version, &link).unwrap();
+        fs::rename(link, self.folder.path().join("data")).unwrap();
+    }
+
+    pub fn server_flags(&self) -> [&str; 6] {
+        ["--tls-cert", &self.cert, "--tls-key", &self.key, "--tls-client-ca", &self.ca]
+    }
+}
