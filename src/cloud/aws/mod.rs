@@ -1,22 +1,143 @@
-//! The aws backend's place in the configuration.
+//! EC2 Auto Scaling groups, in one account and region. A group goes by its bare name.
+//!
+//! A read costs one call for every hundred groups, and one more for each group that is short of its size: AWS tells
+//! of a failed launch only in the group's activities. EC2 and EKS are asked only for templates.
 
-use std::sync::Arc;
+mod activities;
+mod cache;
+mod catalog;
+mod client;
+mod config;
+mod credentials;
+mod discovery;
+mod endpoints;
+mod errors;
+mod group;
+mod image;
+mod kubelet;
+mod launch;
+mod machine_types;
+mod nodegroup;
+mod provider_id;
+mod reply;
+mod requirements;
+mod state;
+mod tags;
+mod template;
+mod weights;
 
-use super::{Cloud, Context, Flags, Gpus, Settings};
+use std::{collections::BTreeMap, sync::Arc};
 
-#[derive(serde::Deserialize)]
-pub struct Config {}
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
 
-impl Settings for Config {
-    fn from_flags(_: &Flags) -> anyhow::Result<Self> {
-        Ok(Self {})
+pub use self::config::Config;
+use self::{
+    catalog::Catalog,
+    client::{Client, GROUPS_PER_CALL, GroupQuery},
+    discovery::Selection,
+    group::Group,
+    kubelet::MemoryOverhead,
+    state::Described,
+};
+use super::{Cloud, CloudError, Listing, Observation, Reading};
+
+const CONCURRENT_ACTIVITY_READS: usize = 8;
+
+struct Aws {
+    selection: Selection,
+    account: Arc<Account>,
+}
+
+/// What the handles of all groups share.
+struct Account {
+    client: Client,
+    catalog: Catalog,
+    memory_overhead: Option<MemoryOverhead>,
+}
+
+/// Selected groups, by name.
+type Found<T> = BTreeMap<String, Result<T, CloudError>>;
+
+#[async_trait]
+impl Cloud for Aws {
+    async fn list(&self) -> Result<Listing, CloudError> {
+        let (mut found, mut problems) = (Found::new(), Vec::new());
+        if let Some(tags) = self.selection.tags() {
+            self.describe(GroupQuery::Tagged(tags), &mut found).await?;
+            if found.is_empty() {
+                problems.push(format!(
+                    "no Auto Scaling group in {} matches \"{tags}\"; a group needs every one of these tags",
+                    self.account.client.region().await?
+                ));
+            }
+        }
+        let named: Vec<_> = self.selection.names().filter(|name| !found.contains_key(*name)).cloned().collect();
+        self.describe_named(&named, &mut found).await?;
+        for name in named.iter().filter(|name| !found.contains_key(*name)) {
+            problems.push(format!(
+                "Auto Scaling group {name:?} does not exist in {}, or is being deleted; check its name and the region",
+                self.account.client.region().await?
+            ));
+        }
+        Ok(Listing { groups: self.observe_all(found).await.into_iter().collect(), errors: Vec::new(), problems })
     }
 
-    fn gpus(&self) -> Gpus {
-        Gpus { label: "", types: &[] }
+    async fn read(&self, group: &str) -> Reading {
+        let mut found = Found::new();
+        self.describe_named(&[group.to_owned()], &mut found).await?;
+        self.observe_all(found).await.remove(group).transpose()
     }
 
-    fn connect(&self, _: Context) -> anyhow::Result<Arc<dyn Cloud>> {
-        anyhow::bail!("the aws backend is not written yet")
+    fn poll_batch(&self) -> usize {
+        GROUPS_PER_CALL
+    }
+
+    async fn poll(&self, groups: &[String]) -> Vec<Reading> {
+        let mut found = Found::new();
+        if let Err(error) = self.describe_named(groups, &mut found).await {
+            return groups.iter().map(|_| Err(error.clone())).collect();
+        }
+        let mut observed = self.observe_all(found).await;
+        groups.iter().map(|name| observed.remove(name).transpose()).collect()
+    }
+}
+
+impl Aws {
+    /// Makes no call for no names, which AWS would take to mean every group in the region.
+    async fn describe_named(&self, names: &[String], found: &mut Found<Described>) -> Result<(), CloudError> {
+        for batch in names.chunks(GROUPS_PER_CALL) {
+            self.describe(GroupQuery::Named(batch), found).await?;
+        }
+        Ok(())
+    }
+
+    async fn describe(&self, query: GroupQuery<'_>, found: &mut Found<Described>) -> Result<(), CloudError> {
+        let keep_if_selected = |group| {
+            if let Some(selected) = self.selection.select(&group) {
+                found.insert(selected.name.to_owned(), state::describe(&group, selected));
+            }
+        };
+        self.account.client.describe_groups(query, keep_if_selected).await
+    }
+
+    async fn observe_all(&self, found: Found<Described>) -> Found<Observation> {
+        let observe = |(name, described): (String, Result<Described, CloudError>)| async move {
+            let observation = match described {
+                Ok(described) => Ok(self.observe(&name, described).await),
+                Err(error) => Err(error),
+            };
+            (name, observation)
+        };
+        stream::iter(found).map(observe).buffer_unordered(CONCURRENT_ACTIVITY_READS).collect().await
+    }
+
+    async fn observe(&self, name: &str, described: Described) -> Observation {
+        let Described { mut state, weight, blueprint, shortfall } = described;
+        if let Some(shortfall) = shortfall {
+            shortfall.explain(&mut state, self.account.client.activities(name).await);
+        }
+        let group = Group { account: self.account.clone(), name: name.to_owned(), weight, blueprint };
+        Observation { state, handle: Arc::new(group) }
     }
 }

@@ -1,0 +1,199 @@
+//! Why a group is short of its size: launches that are under way, and the latest one if it failed.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, SystemTime},
+};
+
+use aws_sdk_autoscaling::{
+    primitives::DateTime,
+    types::{Activity, AutoScalingGroup, ScalingActivityStatusCode as Status},
+};
+
+use super::errors;
+use crate::cloud::{CloudError, ErrorKind, FailedLaunch, GroupState};
+
+/// For this long after a launch succeeds, its instance may be missing from a description only because that lags.
+const LISTING_LAG: Duration = Duration::from_mins(1);
+
+/// How the causes of launches read that replace a running machine, and so say nothing about a gap.
+const REBALANCING: [&str; 3] =
+    ["balancing the group's zones", "to balance instances in zones", "rebalance recommendation"];
+
+/// The first page of a group's activities.
+pub struct History {
+    pub activities: Vec<Activity>,
+    pub has_more: bool,
+    /// When it was read, by AWS's clock.
+    pub now: SystemTime,
+}
+
+/// A group whose description showed fewer machines than its size.
+pub struct Shortfall {
+    /// Every instance in that description, whatever its state.
+    listed: HashSet<String>,
+}
+
+impl Shortfall {
+    pub fn of(group: &AutoScalingGroup) -> Self {
+        Self { listed: group.instances().iter().filter_map(|instance| instance.instance_id.clone()).collect() }
+    }
+
+    /// Adds what a history, read after the description, shows. Without one, lowering the size is not safe.
+    pub fn explain(&self, state: &mut GroupState, history: Result<History, CloudError>) {
+        match history {
+            Ok(history) => {
+                state.launching = self.launching(&history);
+                state.failed_launch = history.failed_launch();
+                if history.may_hide_unfinished() {
+                    state.floor = None;
+                }
+            }
+            Err(error) => {
+                state.floor = None;
+                if error.kind == ErrorKind::Denied {
+                    state.warnings.push(format!("its failed launches cannot be seen or given back: {error}"));
+                }
+            }
+        }
+    }
+
+    fn launching(&self, history: &History) -> u32 {
+        let is_on_its_way = |launch: &&Activity| match (launch.status_code(), instance_of(launch)) {
+            (Some(Status::Failed | Status::Cancelled), _) => false,
+            (_, Some(instance)) if self.listed.contains(instance) || history.removed_since(launch, instance) => false,
+            (Some(Status::Successful), instance) => {
+                instance.is_some() && history.age_of(launch.end_time().max(launch.start_time())) < LISTING_LAG
+            }
+            _ => true,
+        };
+        u32::try_from(history.launches().filter(is_on_its_way).count()).unwrap_or(u32::MAX)
+    }
+}
+
+impl History {
+    fn launches(&self) -> impl Iterator<Item = &Activity> {
+        self.activities.iter().filter(|activity| {
+            let rest = activity.description().and_then(|text| text.strip_prefix("Launching a new EC2 instance"));
+            rest.is_some_and(|rest| !rest.starts_with(" into warm pool"))
+        })
+    }
+
+    /// AWS keeps trying after a failure, so a later launch that has not failed is progress.
+    fn failed_launch(&self) -> Option<FailedLaunch> {
+        let rebalances = |launch: &Activity| REBALANCING.iter().any(|why| launch.cause().unwrap_or("").contains(why));
+        let latest = (self.launches().filter(|launch| !rebalances(launch)))
+            .max_by_key(|launch| (launch.start_time(), failure_code(launch).is_some()))?;
+        let message = latest.status_message().or(latest.description()).unwrap_or_default();
+        Some(FailedLaunch {
+            failure: errors::launch_failure(message, failure_code(latest)?),
+            id: latest.activity_id().unwrap_or_default().to_owned(),
+            age: self.age_of(latest.start_time()),
+        })
+    }
+
+    fn removed_since(&self, launch: &Activity, instance: &str) -> bool {
+        self.activities.iter().any(|activity| {
+            let description = activity.description().unwrap_or_default();
+            ["Terminating", "Detaching"].iter().any(|verb| description.starts_with(verb))
+                && instance_of(activity) == Some(instance)
+                && activity.start_time() >= launch.start_time()
+        })
+    }
+
+    /// Unfinished activities come first, so one finished activity on the page shows that it holds them all.
+    fn may_hide_unfinished(&self) -> bool {
+        let is_finished = |activity: &Activity| {
+            activity.status_code() == Some(&Status::Successful) || failure_code(activity).is_some()
+        };
+        self.has_more && !self.activities.iter().any(is_finished)
+    }
+
+    fn age_of(&self, time: Option<&DateTime>) -> Duration {
+        let time = time.and_then(|time| SystemTime::try_from(*time).ok()).unwrap_or(SystemTime::UNIX_EPOCH);
+        self.now.duration_since(time).unwrap_or_default()
+    }
+}
+
+fn failure_code(activity: &Activity) -> Option<&'static str> {
+    match activity.status_code()? {
+        Status::Failed => Some("LaunchFailed"),
+        Status::Cancelled => Some("LaunchCancelled"),
+        _ => None,
+    }
+}
+
+/// The instance in a description such as `Launching a new EC2 instance: i-0123`.
+fn instance_of(activity: &Activity) -> Option<&str> {
+    activity.description()?.split([' ', '.', ',']).find(|word| word.starts_with("i-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: i64 = 1_800_000_000;
+    const LAUNCH: &str = "Launching a new EC2 instance";
+
+    fn activity(description: &str, status: Status, age: i64) -> Activity {
+        let activity = Activity::builder().activity_id(age.to_string()).description(description).status_code(status);
+        activity.start_time(DateTime::from_secs(NOW - age)).build()
+    }
+
+    fn launch(instance: &str, status: Status, age: i64) -> Activity {
+        activity(&format!("{LAUNCH}: {instance}"), status, age)
+    }
+
+    fn explain(activities: &[Activity], has_more: bool) -> GroupState {
+        let now = DateTime::from_secs(NOW).try_into().unwrap();
+        let mut state = GroupState { floor: Some(0), ..GroupState::default() };
+        let shortfall = Shortfall { listed: ["i-listed".to_owned()].into() };
+        shortfall.explain(&mut state, Ok(History { activities: activities.to_vec(), has_more, now }));
+        state
+    }
+
+    #[test]
+    fn a_failure_shows_only_while_it_is_the_latest_launch() {
+        let failed = activity(LAUNCH, Status::Failed, 20);
+        let age_with =
+            |other: Activity| explain(&[other, failed.clone()], false).failed_launch.map(|f| f.age.as_secs());
+        assert_eq!(age_with(launch("i-listed", Status::PreInService, 30)), Some(20));
+        assert_eq!(age_with(launch("i-listed", Status::Successful, 20)), Some(20));
+        assert_eq!(age_with(launch("i-listed", Status::Cancelled, 10)), Some(10));
+        assert_eq!(age_with(launch("i-listed", Status::Successful, 10)), None);
+        assert_eq!(age_with(launch("i-listed", Status::PreInService, 10)), None);
+    }
+
+    #[test]
+    fn other_kinds_of_activity_are_not_failed_launches() {
+        let mut rebalancing = activity(LAUNCH, Status::Failed, 1);
+        rebalancing.cause = Some("An instance was launched to aid in balancing the group's zones.".into());
+        let warming = activity(&format!("{LAUNCH} into warm pool."), Status::Failed, 1);
+        let terminating = activity("Terminating EC2 instance: i-1", Status::Failed, 1);
+        assert_eq!(explain(&[rebalancing, warming, terminating], false).failed_launch, None);
+    }
+
+    #[test]
+    fn a_launch_counts_until_its_instance_is_listed_or_gone() {
+        let removal = |age| activity("Terminating EC2 instance: i-new", Status::Successful, age);
+        for (activities, expected) in [
+            (vec![activity(LAUNCH, Status::WaitingForSpotInstanceId, 600)], 1),
+            (vec![launch("i-new", Status::PreInService, 5)], 1),
+            (vec![launch("i-listed", Status::PreInService, 5)], 0),
+            (vec![launch("i-new", Status::Successful, 5)], 1),
+            (vec![launch("i-new", Status::Successful, 600)], 0),
+            (vec![launch("i-new", Status::Successful, 5), removal(2)], 0),
+            (vec![launch("i-new", Status::Successful, 5), removal(9)], 1),
+            (vec![launch("i-new", Status::Cancelled, 5)], 0),
+        ] {
+            assert_eq!(explain(&activities, false).launching, expected, "{activities:?}");
+        }
+    }
+
+    #[test]
+    fn a_page_that_may_hide_launches_allows_no_give_back() {
+        let unfinished = launch("i-listed", Status::InProgress, 1);
+        assert_eq!(explain(&[unfinished.clone(), launch("i-1", Status::Failed, 1)], true).floor, Some(0));
+        assert_eq!(explain(&[unfinished], true).floor, None);
+    }
+}

@@ -1,0 +1,96 @@
+//! The keys of an `aws` entry, and the built-in provider's flags that stand for them.
+
+use std::{path::PathBuf, str::FromStr, sync::Arc};
+
+use anyhow::{Context as _, ensure};
+use serde::Deserialize;
+
+use super::{
+    Account, Aws,
+    catalog::Catalog,
+    client::Client,
+    credentials::Access,
+    discovery::{GroupName, Selection, TagSpec},
+    endpoints::{self, Endpoint, Region},
+    kubelet::MemoryOverhead,
+};
+use crate::{
+    cloud::{Cloud, Context, Flags, Gpus, NamedGroup, Settings},
+    node::{Invalid, scalar::deserialize_from_str},
+};
+
+const GPUS: Gpus = Gpus {
+    label: "k8s.amazonaws.com/accelerator",
+    types: &[
+        "nvidia-tesla-k80",
+        "nvidia-tesla-p100",
+        "nvidia-tesla-v100",
+        "nvidia-tesla-t4",
+        "nvidia-tesla-a100",
+        "nvidia-a10g",
+        "nvidia-l4",
+        "nvidia-l40s",
+    ],
+};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    nodes: Vec<NamedGroup<GroupName>>,
+    auto_discovery: Vec<TagSpec>,
+    region: Option<Region>,
+    role_arn: Option<RoleArn>,
+    external_id: Option<String>,
+    endpoint: Option<Endpoint>,
+    cloud_config: Option<PathBuf>,
+    memory_overhead: Option<MemoryOverhead>,
+}
+
+impl Settings for Config {
+    fn from_flags(flags: &Flags) -> anyhow::Result<Self> {
+        ensure!(!flags.regional, "--regional does not apply to aws, where a group may always span zones");
+        let nodes: Result<_, _> = flags.nodes.iter().map(|text| text.parse()).collect();
+        let auto_discovery: Result<_, _> = flags.auto_discovery.iter().map(|text| text.parse()).collect();
+        Ok(Self {
+            nodes: nodes.context("--nodes")?,
+            auto_discovery: auto_discovery.context("--node-group-auto-discovery")?,
+            cloud_config: flags.cloud_config.clone(),
+            ..Self::default()
+        })
+    }
+
+    fn gpus(&self) -> Gpus {
+        GPUS
+    }
+
+    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
+        ensure!(self.external_id.is_none() || self.role_arn.is_some(), "externalId needs a roleArn");
+        let selection = Selection::new(&self.nodes, &self.auto_discovery)?;
+        let access = Access {
+            region: self.region.clone(),
+            role_arn: self.role_arn.as_ref().map(|role| role.0.clone()),
+            external_id: self.external_id.clone(),
+            endpoint: self.endpoint.clone(),
+            overrides: self.cloud_config.as_deref().map(endpoints::read_overrides).transpose()?.unwrap_or_default(),
+        };
+        let client = Client::new(access, context.meter);
+        let account = Account { client, catalog: Catalog::default(), memory_overhead: self.memory_overhead };
+        Ok(Arc::new(Aws { selection, account: Arc::new(account) }))
+    }
+}
+
+#[derive(Debug)]
+struct RoleArn(String);
+
+impl FromStr for RoleArn {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.split(':').collect::<Vec<_>>()[..] {
+            ["arn", _, "iam", "", _, role] if role.starts_with("role/") => Ok(Self(text.to_owned())),
+            _ => Err(Invalid::new(text, "a role's ARN, such as arn:aws:iam::123456789012:role/outrigger")),
+        }
+    }
+}
+
+deserialize_from_str!(RoleArn);

@@ -1,0 +1,197 @@
+//! An Auto Scaling group in the fleet's terms.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup, SuspendedProcess};
+
+use super::{
+    activities::Shortfall, discovery::Selected, errors, provider_id, tags::Tags, template::Blueprint, weights::Weight,
+};
+use crate::cloud::{Bounds, CloudError, Failure, FailureKind, GroupState, Instance, InstanceState, MAX_GROUP_SIZE};
+
+const UNEQUAL_WEIGHTS: &str = "its capacity is counted in units and its machines do not all weigh the same, so it is \
+                               left at its size; count instances, or give each weight a group of its own";
+
+/// All that is kept of a group's description.
+pub struct Described {
+    pub state: GroupState,
+    /// `None` if the group's sizes cannot be put in machines.
+    pub weight: Option<Weight>,
+    pub blueprint: Blueprint,
+    /// Set if the group has fewer machines than its size.
+    pub shortfall: Option<Shortfall>,
+}
+
+pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>) -> Result<Described, CloudError> {
+    let mut state = GroupState::default();
+    let tags = Tags::of(group, &mut state.warnings);
+    state.options = tags.patch.options;
+    state.resource = group.auto_scaling_group_arn().unwrap_or(selected.name).to_owned();
+    state.instances = group.instances().iter().filter_map(listed).collect::<Result<_, _>>()?;
+
+    let live = || group.instances().iter().filter(|instance| fills_capacity(lifecycle_of(instance)));
+    let live_count = u32::try_from(live().count()).unwrap_or(u32::MAX);
+    let weight = Weight::of(group, live());
+    match weight {
+        Some(weight) => set_sizes(&mut state, group, weight, selected.bounds)?,
+        None => freeze(&mut state, live_count),
+    }
+    note_restrictions(&mut state, group);
+
+    let blueprint = Blueprint::of(group, tags);
+    state.template_key = key_of(&blueprint);
+    let shortfall = (live_count < state.size).then(|| Shortfall::of(group));
+    Ok(Described { state, weight, blueprint, shortfall })
+}
+
+/// `None` for a machine that is outside the group's capacity: in standby, in the warm pool or being detached.
+fn instance_state(lifecycle: &str) -> Option<InstanceState> {
+    match lifecycle.split(':').next().unwrap_or_default() {
+        "Pending" => Some(InstanceState::Creating),
+        "Terminating" | "Terminated" => Some(InstanceState::Deleting),
+        "EnteringStandby" | "Standby" | "Detaching" | "Detached" | "Warmed" => None,
+        // To take a new state for anything but running would make up a gap, and giving that back removes machines.
+        _ => Some(InstanceState::Running),
+    }
+}
+
+pub fn fills_capacity(lifecycle: &str) -> bool {
+    instance_state(lifecycle).is_some_and(|state| state != InstanceState::Deleting)
+}
+
+fn lifecycle_of(instance: &sdk::Instance) -> &str {
+    instance.lifecycle_state().map_or("", |state| state.as_str())
+}
+
+fn listed(instance: &sdk::Instance) -> Option<Result<Instance, CloudError>> {
+    let state = instance_state(lifecycle_of(instance))?;
+    Some(match [instance.availability_zone(), instance.instance_id()].map(Option::unwrap_or_default) {
+        ["", _] | [_, ""] => Err(errors::malformed("one of the group's instances has no id or no zone")),
+        [zone, id] => Ok(Instance { id: provider_id::build(zone, id), state }),
+    })
+}
+
+fn set_sizes(
+    state: &mut GroupState,
+    group: &AutoScalingGroup,
+    weight: Weight,
+    configured: Option<Bounds>,
+) -> Result<(), CloudError> {
+    let impossible = || errors::malformed("the group's MinSize, MaxSize or DesiredCapacity is out of range");
+    let units = |size: Option<i32>| size.and_then(|size| u32::try_from(size).ok()).ok_or_else(impossible);
+    let min = weight.machines_for(units(group.min_size)?);
+    let max = weight.machines_within(units(group.max_size)?).min(MAX_GROUP_SIZE).max(min);
+    state.size = weight.machines_for(units(group.desired_capacity)?);
+    if state.size.max(min) > MAX_GROUP_SIZE {
+        return Err(impossible());
+    }
+    state.floor = Some(min);
+
+    let enforced = Bounds { min, max };
+    let wanted = configured.unwrap_or(enforced);
+    state.bounds = Bounds { min: wanted.min.clamp(min, max), max: wanted.max.clamp(min, max) };
+    if state.bounds != wanted {
+        state.warnings.push(format!(
+            "its bounds are {}, not {wanted}, because AWS enforces {enforced}; change the group's MinSize or MaxSize",
+            state.bounds
+        ));
+    }
+    Ok(())
+}
+
+fn freeze(state: &mut GroupState, machines: u32) {
+    state.size = machines;
+    state.bounds = Bounds { min: machines, max: machines };
+    state.cannot_grow = Some(unequal_weights().to_failure());
+    state.cannot_shrink = Some(UNEQUAL_WEIGHTS.to_owned());
+    state.warnings.push(UNEQUAL_WEIGHTS.to_owned());
+}
+
+pub fn unequal_weights() -> CloudError {
+    CloudError::refused("UnequalWeights", UNEQUAL_WEIGHTS)
+}
+
+fn note_restrictions(state: &mut GroupState, group: &AutoScalingGroup) {
+    let suspension = |name| group.suspended_processes().iter().find(|process| process.process_name() == Some(name));
+    if let Some(advice) = suspension("Launch").map(advice_on) {
+        state.cannot_grow.get_or_insert(Failure::new(FailureKind::Other, "LaunchSuspended", &advice));
+        state.warnings.push(advice);
+    }
+    if let Some(advice) = suspension("Terminate").map(advice_on) {
+        state.cannot_shrink.get_or_insert(advice.clone());
+        state.warnings.push(advice);
+    }
+    if group.availability_zones().len() > 1 && suspension("AZRebalance").is_none() {
+        state.warnings.push(
+            "AWS may terminate its nodes undrained to even out its zones; suspend its AZRebalance process".to_owned(),
+        );
+    }
+    if let Some(operator) = group.operator().and_then(|operator| operator.principal()) {
+        state
+            .warnings
+            .push(format!("it is managed by {operator}, so AWS may refuse to resize it; leave it unselected"));
+    }
+}
+
+fn advice_on(process: &SuspendedProcess) -> String {
+    format!(
+        "its {} process is suspended ({}); resume it with `aws autoscaling resume-processes`",
+        process.process_name().unwrap_or_default(),
+        process.suspension_reason().unwrap_or("no reason given")
+    )
+}
+
+/// Hashes the debug text, since the SDK's types hold floats and have no `Hash`.
+fn key_of(blueprint: &Blueprint) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    format!("{blueprint:?}").hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_autoscaling::types::{LaunchTemplate, LaunchTemplateOverrides, LifecycleState, MixedInstancesPolicy};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn every_lifecycle_state_has_its_place() {
+        let named = |wanted: Option<InstanceState>| {
+            let states = LifecycleState::values().iter().filter(|state| !state.starts_with("Warmed:"));
+            states.filter(|state| instance_state(state) == wanted).copied().collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(named(Some(InstanceState::Creating)), "Pending Pending:Proceed Pending:Wait");
+        assert_eq!(
+            named(Some(InstanceState::Deleting)),
+            "Terminated Terminating Terminating:Proceed Terminating:Retained Terminating:Wait"
+        );
+        assert_eq!(named(None), "Detached Detaching EnteringStandby Standby");
+        assert_eq!(instance_state("Warmed:Terminating:Wait"), None);
+        for state in ["InService", "Quarantined", "ReplacingRootVolume:Wait", "RootVolumeReplaced", "Unheard"] {
+            assert_eq!(instance_state(state), Some(InstanceState::Running));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_numbers_give_ordered_bounds_or_an_error(
+            sizes in prop::array::uniform3(prop_oneof![-1..9, any::<i32>()]),
+            weight in "-?[0-9]{0,11}",
+            named in prop::option::of((0..9_u32, any::<u32>())),
+        ) {
+            let choice = LaunchTemplateOverrides::builder().weighted_capacity(weight).build();
+            let policy = MixedInstancesPolicy::builder().launch_template(LaunchTemplate::builder().overrides(choice).build());
+            let group = AutoScalingGroup::builder().mixed_instances_policy(policy.build());
+            let group = group.min_size(sizes[0]).max_size(sizes[1]).desired_capacity(sizes[2]).build();
+            let bounds = named.map(|(min, room)| Bounds { min, max: min.saturating_add(room) });
+            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }) {
+                prop_assert!(state.bounds.min <= state.bounds.max);
+                prop_assert!(state.size.max(state.bounds.max) <= MAX_GROUP_SIZE);
+            }
+        }
+    }
+}
