@@ -1,1 +1,57 @@
-//! Tests of the aws backend.
+//! The AWS backend, through the real SDK.
+
+mod access;
+mod discovery;
+mod groups;
+mod interop;
+mod launches;
+mod templates;
+mod writes;
+
+use crate::{
+    fakes::{
+        Backend, GroupSpec, Truth,
+        aws::{Account, FakeAws},
+    },
+    support::{Server, until},
+};
+
+crate::contract::suite!(FakeAws);
+
+/// The one group of most tests.
+const POOL: &str = "pool";
+
+fn pool() -> GroupSpec {
+    GroupSpec::new(POOL)
+}
+
+/// A server on an account with these groups, once `prepare` has had its way.
+async fn serve(groups: &[GroupSpec], prepare: impl FnOnce(&mut Account)) -> (FakeAws, Server) {
+    let aws = FakeAws::start(groups).await;
+    aws.edit(prepare);
+    let server = Server::on(&aws).await;
+    (aws, server)
+}
+
+/// Waits until the server has taken in a listing that began after this call.
+async fn refreshed(aws: &FakeAws) {
+    let before = aws.calls("DescribeAutoScalingGroups");
+    until("the groups are read again", async || aws.calls("DescribeAutoScalingGroups") >= before + 4).await;
+}
+
+fn truth(aws: &FakeAws) -> Truth {
+    aws.truth(POOL).unwrap()
+}
+
+fn resizes(aws: &FakeAws) -> Vec<u32> {
+    aws.edit(|account| account.group(POOL).resizes.clone())
+}
+
+fn terminates(aws: &FakeAws) -> usize {
+    aws.edit(|account| account.group(POOL).terminates.len())
+}
+
+async fn bounds(server: &Server, group: &str) -> (i32, i32) {
+    let group = server.group(group).await;
+    (group.min_size, group.max_size)
+}

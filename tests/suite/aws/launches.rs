@@ -1,0 +1,119 @@
+//! Launches that fail, and giving their capacity back without losing a machine.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::{POOL, bounds, pool, refreshed, resizes, serve, terminates, truth};
+use crate::{
+    fakes::{GroupSpec, Shortage, aws::Fault},
+    support::{Creating, OUT_OF_RESOURCES, until},
+};
+
+const NO_SPOT: &str = "There is no Spot capacity available that matches your request. Launching EC2 instance failed.";
+
+#[tokio::test]
+async fn a_spot_shortage_shows_as_one_failed_instance_in_awss_words() {
+    let (_aws, server) = serve(&[pool()], |account| account.group(POOL).limit = Some((0, NO_SPOT.into()))).await;
+    server.increase(POOL, 1).await.unwrap();
+    let failed = server.failed(POOL, 1).await;
+    assert_eq!(server.instances(POOL).await, failed);
+    let error = failed[0].error.as_ref().unwrap();
+    assert_eq!((failed[0].state, error.instance_error_class), (Creating, OUT_OF_RESOURCES));
+    assert_eq!(error.error_message, NO_SPOT);
+}
+
+#[tokio::test]
+async fn a_failure_shows_although_awss_clock_is_behind_ours() {
+    let groups = [pool().limit(0, Shortage::Quota)];
+    let (_aws, server) = serve(&groups, |account| account.set_skew(SignedDuration::from_mins(-4))).await;
+    server.increase(POOL, 1).await.unwrap();
+    assert_eq!(server.failed(POOL, 1).await[0].error.as_ref().unwrap().error_code, "VcpuLimitExceeded");
+}
+
+#[tokio::test]
+async fn a_placeholder_that_has_since_been_filled_is_not_given_back() {
+    let (aws, server) = serve(&[pool().size(5).limit(3, Shortage::Stockout)], |_| {}).await;
+    let failed = server.failed(POOL, 2).await;
+    aws.edit(|account| account.group(POOL).launch());
+    server.clean_up(POOL, &failed).await.unwrap();
+
+    server.running(POOL, 4).await;
+    refreshed(&aws).await;
+    assert_eq!((resizes(&aws), terminates(&aws), truth(&aws).victims), (vec![4], 0, vec![]));
+    assert_eq!(server.target(POOL).await, 4);
+}
+
+#[tokio::test]
+async fn a_launch_that_no_description_shows_yet_keeps_its_capacity() {
+    let (aws, server) = serve(&[pool().size(3).limit(1, Shortage::Stockout)], |_| {}).await;
+    let failed = server.failed(POOL, 2).await;
+    aws.edit(|account| account.group(POOL).launch_unseen());
+    server.clean_up(POOL, &failed).await.unwrap();
+    until("the rest is given back", async || !resizes(&aws).is_empty()).await;
+    refreshed(&aws).await;
+
+    aws.edit(|account| account.group(POOL).stall_at = None);
+    server.running(POOL, 2).await;
+    assert_eq!((resizes(&aws), truth(&aws).victims), (vec![2], vec![]));
+}
+
+#[tokio::test]
+async fn a_launch_that_slips_in_has_its_capacity_restored_before_aws_scales_in() {
+    let groups = [pool().size(7).limit(6, Shortage::Stockout)];
+    let (aws, server) = serve(&groups, |account| account.group(POOL).scale_in_delay = Duration::from_secs(20)).await;
+    let failed = server.failed(POOL, 1).await;
+    let slips_in = Fault::After(Box::new(|account| account.group(POOL).launch()));
+    aws.edit(|account| account.next("SetDesiredCapacity", slips_in));
+    server.clean_up(POOL, &failed).await.unwrap();
+
+    until("the size is restored", async || resizes(&aws) == [6, 7]).await;
+    assert_eq!(server.running(POOL, 7).await, truth(&aws).machines);
+    assert_eq!((server.target(POOL).await, truth(&aws).victims), (7, vec![]));
+}
+
+#[tokio::test]
+async fn capacity_is_given_back_down_to_the_minimum_and_the_rest_written_off() {
+    let (aws, server) =
+        serve(&[GroupSpec { min: 30, max: 40, ..pool() }.size(35).limit(1, Shortage::Quota)], |_| {}).await;
+    let failed = server.failed(POOL, 34).await;
+    server.clean_up(POOL, &failed).await.unwrap();
+    assert_eq!(server.target(POOL).await, 1);
+
+    until("the size is lowered", async || truth(&aws).size == 30).await;
+    refreshed(&aws).await;
+    assert_eq!((resizes(&aws), server.target(POOL).await, server.instances(POOL).await.len()), (vec![30], 1, 1));
+}
+
+#[tokio::test]
+async fn without_activities_no_failure_is_made_up_and_no_size_lowered() {
+    let (aws, server) = serve(&[pool().size(2).limit(1, Shortage::Stockout)], |account| {
+        account.policy.remove("autoscaling:DescribeScalingActivities");
+    })
+    .await;
+    server.until_logged("allow autoscaling:DescribeScalingActivities").await;
+    assert!(server.instances(POOL).await.iter().all(|instance| instance.error.is_none()));
+
+    server.decrease(POOL, -1).await.unwrap();
+    refreshed(&aws).await;
+    assert_eq!((server.target(POOL).await, resizes(&aws)), (1, vec![]));
+}
+
+#[tokio::test]
+async fn a_stockout_spares_groups_that_buy_or_place_their_machines_otherwise() {
+    let others = ["alike", "spot", "reserved", "placed", "mixed"].map(GroupSpec::new);
+    let (_aws, server) = serve(&[&[pool().limit(0, Shortage::Stockout)], &others[..]].concat(), |account| {
+        account.launch_template("spot")["instanceMarketOptions"] = json!({"marketType": "spot"});
+        account.launch_template("reserved")["capacityReservationSpecification"] =
+            json!({"capacityReservationTarget": {"capacityReservationId": "cr-1"}});
+        account.group("placed").fields["PlacementGroup"] = json!("rack");
+        account.group("mixed").mix(json!([{"InstanceType": "m5.large"}, {"InstanceType": "m5a.large"}]));
+    })
+    .await;
+    server.increase(POOL, 1).await.unwrap();
+    until("the like group is held", async || bounds(&server, "alike").await == (0, 0)).await;
+    for spared in &others[1..] {
+        assert_eq!(bounds(&server, &spared.name).await, (0, 10), "{}", spared.name);
+    }
+}
