@@ -28,7 +28,7 @@ impl Access {
     /// May ask instance metadata for the region. Credentials are fetched by the first call that needs them.
     pub async fn open(&self) -> Result<Session, CloudError> {
         let shared = self.load().await;
-        let region = shared.region().map(ToString::to_string).ok_or_else(|| {
+        let region = shared.region().map(ToString::to_string).filter(|region| !region.is_empty()).ok_or_else(|| {
             CloudError::new(ErrorKind::NotApplied, "NoRegion", "no region was found; set `region` or AWS_REGION")
         })?;
         macro_rules! client {

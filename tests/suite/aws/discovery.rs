@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{POOL, bounds, pool, refreshed, serve};
+use super::{POOL, bounds, pool, serve};
 use crate::{
     fakes::{
         Backend, Fake, GroupSpec, Shortage,
@@ -87,7 +87,7 @@ async fn a_group_that_stays_short_costs_one_more_call_a_read() {
     let stuck = pool().size(1).limit(0, Shortage::Quota);
     let (aws, server) = serve(&[stuck, GroupSpec::new("idle").size(1)], |_| {}).await;
     server.failed(POOL, 1).await;
-    refreshed(&aws).await;
+    server.refreshed().await;
     let calls = aws.listener().calls();
     assert!(calls["DescribeScalingActivities"] <= calls[DESCRIBE], "{calls:?}");
 }
@@ -103,7 +103,7 @@ async fn a_reply_that_lacks_groups_or_sizes_is_not_taken_for_empty() {
     for body in [page(""), page(sizeless), "<html>Sign in</html>".into(), String::new()] {
         // Enough to answer both a listing and the read by name that would follow an empty one.
         aws.edit(|account| (0..6).for_each(|_| account.next(DESCRIBE, Fault::Reply(200, body.clone()))));
-        refreshed(&aws).await;
+        until("the replies are used up", async || aws.edit(|account| account.faults[DESCRIBE].len() <= 2)).await;
         assert_eq!((server.group_ids().await, server.target(POOL).await), (vec![POOL.to_owned()], 2), "{body}");
         aws.edit(|account| account.faults.clear());
     }

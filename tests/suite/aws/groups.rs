@@ -3,7 +3,7 @@
 use serde_json::json;
 use tonic::Code;
 
-use super::{POOL, bounds, pool, refreshed, resizes, serve, terminates, truth};
+use super::{POOL, bounds, pool, resizes, serve, terminates, truth};
 use crate::{
     fakes::Backend,
     support::{Creating, Deleting, OTHER, Running, real, until},
@@ -118,7 +118,7 @@ async fn equal_weights_are_turned_into_machines() {
 
     server.delete(POOL, [real(&machines[1])]).await.unwrap();
     server.running(POOL, 2).await;
-    refreshed(&aws).await;
+    server.refreshed().await;
     assert_eq!((server.target(POOL).await, terminates(&aws), truth(&aws).victims), (2, 1, vec![]));
 }
 

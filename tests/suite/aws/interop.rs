@@ -10,7 +10,7 @@ use crate::support::{Server, eventually, http, real};
 const REGION: &str = "us-east-1";
 const TAG: &str = "k8s.io/cluster-autoscaler/enabled";
 
-/// One of moto's stock images, a Linux one whose root device is `/dev/sda1`.
+/// One of moto's stock images, a Linux one whose root device is `/dev/xvda`.
 const IMAGE: &str = "ami-760aaa0f";
 
 struct Moto {
@@ -63,7 +63,7 @@ impl Moto {
     async fn add_group(&self, name: &str, instance_type: &str, tags: &[(&str, &str)]) {
         let template = format!(
             "LaunchTemplateName={name} LaunchTemplateData.ImageId={IMAGE} LaunchTemplateData.InstanceType={instance_type} \
-             LaunchTemplateData.BlockDeviceMapping.1.DeviceName=/dev/sda1 \
+             LaunchTemplateData.BlockDeviceMapping.1.DeviceName=/dev/xvda \
              LaunchTemplateData.BlockDeviceMapping.1.Ebs.VolumeSize=80"
         );
         self.call("ec2", "CreateLaunchTemplate", &template).await;

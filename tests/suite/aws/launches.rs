@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{POOL, bounds, pool, refreshed, resizes, serve, terminates, truth};
+use super::{POOL, bounds, pool, resizes, serve, serve_seldom_refreshed, terminates, truth};
 use crate::{
-    fakes::{GroupSpec, Shortage, aws::Fault},
+    fakes::{Fake, GroupSpec, Shortage, aws::Fault},
     support::{Creating, OUT_OF_RESOURCES, until},
 };
 
@@ -22,6 +22,15 @@ async fn a_spot_shortage_shows_as_one_failed_instance_in_awss_words() {
     let error = failed[0].error.as_ref().unwrap();
     assert_eq!((failed[0].state, error.instance_error_class), (Creating, OUT_OF_RESOURCES));
     assert_eq!(error.error_message, NO_SPOT);
+}
+
+#[tokio::test]
+async fn a_failure_does_not_wait_for_the_next_refresh() {
+    let (aws, server) = serve_seldom_refreshed(pool().limit(0, Shortage::Stockout)).await;
+    server.increase(POOL, 1).await.unwrap();
+    server.failed(POOL, 1).await;
+    assert_eq!(server.metric("outrigger_cloud_refreshes_total", &[]).await, Some(1.0));
+    assert!(aws.failure_shown_at(POOL).is_some());
 }
 
 #[tokio::test]
@@ -40,7 +49,7 @@ async fn a_placeholder_that_has_since_been_filled_is_not_given_back() {
     server.clean_up(POOL, &failed).await.unwrap();
 
     server.running(POOL, 4).await;
-    refreshed(&aws).await;
+    server.refreshed().await;
     assert_eq!((resizes(&aws), terminates(&aws), truth(&aws).victims), (vec![4], 0, vec![]));
     assert_eq!(server.target(POOL).await, 4);
 }
@@ -51,8 +60,7 @@ async fn a_launch_that_no_description_shows_yet_keeps_its_capacity() {
     let failed = server.failed(POOL, 2).await;
     aws.edit(|account| account.group(POOL).launch_unseen());
     server.clean_up(POOL, &failed).await.unwrap();
-    until("the rest is given back", async || !resizes(&aws).is_empty()).await;
-    refreshed(&aws).await;
+    server.written(POOL).await;
 
     aws.edit(|account| account.group(POOL).stall_at = None);
     server.running(POOL, 2).await;
@@ -81,8 +89,8 @@ async fn capacity_is_given_back_down_to_the_minimum_and_the_rest_written_off() {
     server.clean_up(POOL, &failed).await.unwrap();
     assert_eq!(server.target(POOL).await, 1);
 
-    until("the size is lowered", async || truth(&aws).size == 30).await;
-    refreshed(&aws).await;
+    server.written(POOL).await;
+    server.refreshed().await;
     assert_eq!((resizes(&aws), server.target(POOL).await, server.instances(POOL).await.len()), (vec![30], 1, 1));
 }
 
@@ -96,7 +104,7 @@ async fn without_activities_no_failure_is_made_up_and_no_size_lowered() {
     assert!(server.instances(POOL).await.iter().all(|instance| instance.error.is_none()));
 
     server.decrease(POOL, -1).await.unwrap();
-    refreshed(&aws).await;
+    server.refreshed().await;
     assert_eq!((server.target(POOL).await, resizes(&aws)), (1, vec![]));
 }
 

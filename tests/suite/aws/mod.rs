@@ -8,12 +8,14 @@ mod launches;
 mod templates;
 mod writes;
 
+use serde_json::json;
+
 use crate::{
     fakes::{
         Backend, GroupSpec, Truth,
         aws::{Account, FakeAws},
     },
-    support::{Server, until},
+    support::Server,
 };
 
 crate::contract::suite!(FakeAws);
@@ -33,10 +35,11 @@ async fn serve(groups: &[GroupSpec], prepare: impl FnOnce(&mut Account)) -> (Fak
     (aws, server)
 }
 
-/// Waits until the server has taken in a listing that began after this call.
-async fn refreshed(aws: &FakeAws) {
-    let before = aws.calls("DescribeAutoScalingGroups");
-    until("the groups are read again", async || aws.calls("DescribeAutoScalingGroups") >= before + 4).await;
+/// A server that learns nothing from the cloud, within a test's patience, unless a write makes it look.
+async fn serve_seldom_refreshed(group: GroupSpec) -> (FakeAws, Server) {
+    let aws = FakeAws::start(&[group]).await;
+    let server = Server::start(&json!({"refreshInterval": "2m", "clouds": [aws.entry()]}), &aws.env()).await;
+    (aws, server)
 }
 
 fn truth(aws: &FakeAws) -> Truth {

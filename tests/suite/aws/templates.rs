@@ -9,7 +9,7 @@ use super::{POOL, pool, serve};
 use crate::{
     fakes::{
         Backend, GroupSpec,
-        aws::{Account, BOTTLEROCKET_IMAGE, FakeAws, IMAGE_PARAMETER, PLAIN_IMAGE, WINDOWS_IMAGE},
+        aws::{Account, BOTTLEROCKET_IMAGE, FakeAws, Fault, IMAGE_PARAMETER, PLAIN_IMAGE, WINDOWS_IMAGE},
     },
     support::{Server, Template, proto, until},
 };
@@ -265,6 +265,16 @@ async fn without_ec2_groups_still_scale_and_templates_come_from_tags() {
     });
     until("the template is built", async || server.template(POOL).await.is_ok()).await;
     assert_eq!(text(&server.template(POOL).await.unwrap().allocatable), "cpu=1900m memory=7Gi pods=110");
+}
+
+#[tokio::test]
+async fn a_throttled_look_up_gives_no_template_rather_than_one_without_its_taints() {
+    let (_aws, server) = serve(&[pool()], |account| {
+        account.manage(POOL, json!({"taints": [{"key": "batch", "effect": "NO_SCHEDULE"}]}));
+        account.next("DescribeNodegroup", Fault::Throttle);
+    })
+    .await;
+    assert!(server.template(POOL).await.unwrap_err().message().contains("TooManyRequestsException"));
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{POOL, pool, refreshed, resizes, serve, terminates, truth};
+use super::{POOL, pool, resizes, serve, serve_seldom_refreshed, terminates, truth};
 use crate::{
     fakes::{
         Backend,
@@ -16,13 +16,6 @@ use crate::{
 const RESIZE: &str = "SetDesiredCapacity";
 const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
 
-/// A server that learns nothing from the cloud unless a write makes it look.
-async fn serve_seldom_refreshed(size: u32) -> (FakeAws, Server) {
-    let aws = FakeAws::start(&[pool().size(size)]).await;
-    let server = Server::start(&json!({"refreshInterval": "2m", "clouds": [aws.entry()]}), &aws.env()).await;
-    (aws, server)
-}
-
 #[tokio::test]
 async fn a_node_that_waits_on_a_lifecycle_hook_is_terminated_once() {
     let (aws, server) =
@@ -30,7 +23,7 @@ async fn a_node_that_waits_on_a_lifecycle_hook_is_terminated_once() {
     let node = server.running(POOL, 5).await.remove(0);
     for _ in 0..3 {
         server.delete(POOL, [real(&node)]).await.unwrap();
-        refreshed(&aws).await;
+        server.refreshed().await;
     }
     assert_eq!((terminates(&aws), truth(&aws).size, server.target(POOL).await), (1, 4, 4));
     assert_eq!(server.instances(POOL).await.iter().find(|instance| instance.id == node).unwrap().state, Deleting);
@@ -58,7 +51,7 @@ async fn an_increase_whose_reply_is_lost_counts_once() {
     let (aws, server) = serve(&[pool().size(1)], |account| account.next(RESIZE, Fault::LoseReply)).await;
     server.increase(POOL, 2).await.unwrap();
     server.running(POOL, 3).await;
-    refreshed(&aws).await;
+    server.refreshed().await;
     assert_eq!((resizes(&aws), server.target(POOL).await), (vec![3], 3));
 }
 
@@ -92,7 +85,7 @@ async fn throttled_and_contended_writes_are_sent_again() {
 #[tokio::test]
 async fn a_machine_that_stopped_counting_since_the_last_read_is_not_terminated() {
     for state in ["Standby", "Terminating:Retained"] {
-        let (aws, server) = serve_seldom_refreshed(2).await;
+        let (aws, server) = serve_seldom_refreshed(pool().size(2)).await;
         let machines = server.running(POOL, 2).await;
         aws.edit(|account| {
             let group = account.group(POOL);
@@ -106,7 +99,7 @@ async fn a_machine_that_stopped_counting_since_the_last_read_is_not_terminated()
 
 #[tokio::test]
 async fn a_machine_that_is_already_gone_is_deleted_without_complaint() {
-    let (aws, server) = serve_seldom_refreshed(2).await;
+    let (aws, server) = serve_seldom_refreshed(pool().size(2)).await;
     let machines = server.running(POOL, 2).await;
     aws.edit(|account| {
         let group = account.group(POOL);
@@ -120,7 +113,7 @@ async fn a_machine_that_is_already_gone_is_deleted_without_complaint() {
 
 #[tokio::test]
 async fn a_minimum_raised_since_the_last_read_refuses_the_delete_in_awss_words() {
-    let (aws, server) = serve_seldom_refreshed(2).await;
+    let (aws, server) = serve_seldom_refreshed(pool().size(2)).await;
     let machines = server.running(POOL, 2).await;
     aws.edit(|account| account.group(POOL).min = 2);
     let refusal = server.delete(POOL, [real(&machines[0])]).await.unwrap_err();
