@@ -45,6 +45,21 @@ impl FromStr for Endpoint {
 
 deserialize_from_str!(Endpoint);
 
+/// Any well-formed name is let through, since other programs read the same file for other services.
+struct Service(String);
+
+impl FromStr for Service {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let valid =
+            text.split(['.', '-']).all(|word| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric()));
+        valid
+            .then(|| Self(text.to_ascii_lowercase()))
+            .ok_or_else(|| Invalid::new(text, "a service, such as autoscaling"))
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Override {
     pub url: Endpoint,
@@ -59,11 +74,11 @@ pub type Overrides = HashMap<(String, Region), Override>;
 pub fn read_overrides(path: &Path) -> anyhow::Result<Overrides> {
     let mut overrides = Overrides::new();
     for section in ini::read(path)?.iter().filter(|section| section.name == "serviceoverride") {
-        let (service, region): (String, Region) = (required(section, "Service")?, required(section, "Region")?);
+        let (Service(service), region): (_, Region) = (required(section, "Service")?, required(section, "Region")?);
         let signing_region = optional(section, "SigningRegion")?.unwrap_or_else(|| region.clone());
         let target = Override { url: required(section, "URL")?, signing_region };
         ensure!(
-            overrides.insert((service.to_ascii_lowercase(), region), target).is_none(),
+            overrides.insert((service, region), target).is_none(),
             "{}: an earlier ServiceOverride has the same Service and Region",
             section.place_of("Service")
         );
@@ -103,6 +118,7 @@ mod tests {
     fn a_wrong_override_is_refused_with_its_line() {
         for (text, expected) in [
             (EC2.replace("URL", "Address"), "line 1: a ServiceOverride needs a URL"),
+            (EC2.replace("= ec2", "= ec2."), "line 2: Service: \"ec2.\" is not a service"),
             (EC2.replace("https://", ""), "line 4: URL: expected a URL"),
             (EC2.replace("https://", "https://user:secret@"), "line 4: URL: expected a URL"),
             (format!("{EC2}{}", EC2.replace("\"1\"", "\"2\"")), "line 6: an earlier ServiceOverride"),

@@ -92,10 +92,11 @@ impl Kubelet {
         matches!(self.family, Some(Family::EksAmazonLinux | Family::EksBottlerocket))
     }
 
-    /// An address for each pod, and two pods that use the host's network.
+    /// An address for each pod, and two pods that use the host's network. With no figures, the kubelet's default.
     fn pod_limit(&self, machine: &MachineType) -> u64 {
         let by_addresses = u64::from(machine.interfaces) * u64::from(machine.spare_addresses) + 2;
         match machine.vcpus {
+            _ if machine.interfaces == 0 => 110,
             _ if !self.is_managed => by_addresses,
             0..=30 => by_addresses.min(110),
             _ => by_addresses.min(250),

@@ -14,7 +14,7 @@ pub struct MachineType {
     pub memory_mib: u32,
     /// GPUs and Neuron chips, by the names that their device plugins give them.
     pub accelerators: BTreeMap<&'static str, u32>,
-    /// On the default network card, the only one that the VPC CNI uses.
+    /// On the default network card, the only one that the VPC CNI uses. Zero if EC2 does not say.
     pub interfaces: u32,
     /// The IPv4 addresses of one interface, less its own.
     pub spare_addresses: u32,

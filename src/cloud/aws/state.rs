@@ -104,7 +104,6 @@ fn freeze(state: &mut GroupState, machines: u32) {
     state.bounds = Bounds { min: machines, max: machines };
     state.cannot_grow = Some(unequal_weights().to_failure());
     state.cannot_shrink = Some(UNEQUAL_WEIGHTS.to_owned());
-    state.warnings.push(UNEQUAL_WEIGHTS.to_owned());
 }
 
 pub fn unequal_weights() -> CloudError {
@@ -115,11 +114,9 @@ fn note_restrictions(state: &mut GroupState, group: &AutoScalingGroup) {
     let suspension = |name| group.suspended_processes().iter().find(|process| process.process_name() == Some(name));
     if let Some(advice) = suspension("Launch").map(advice_on) {
         state.cannot_grow.get_or_insert(Failure::new(FailureKind::Other, "LaunchSuspended", &advice));
-        state.warnings.push(advice);
     }
     if let Some(advice) = suspension("Terminate").map(advice_on) {
-        state.cannot_shrink.get_or_insert(advice.clone());
-        state.warnings.push(advice);
+        state.cannot_shrink.get_or_insert(advice);
     }
     if group.availability_zones().len() > 1 && suspension("AZRebalance").is_none() {
         state.warnings.push(

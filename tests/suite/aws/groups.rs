@@ -98,7 +98,7 @@ async fn a_group_of_unequal_weights_is_frozen_at_its_machines() {
     assert_eq!((server.target(POOL).await, bounds(&server, POOL).await), (3, (3, 3)));
     assert_eq!(server.increase(POOL, 1).await.unwrap_err().code(), Code::FailedPrecondition);
     assert!(server.delete(POOL, [real(&instances[0].id)]).await.is_err());
-    server.until_logged("do not all weigh the same").await;
+    assert!(server.group(POOL).await.debug.contains("do not all weigh the same"));
     assert_eq!(truth(&aws).writes, 0);
 }
 
