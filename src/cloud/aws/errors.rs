@@ -196,7 +196,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_failure_code_is_always_one_word(message in r"(Could not launch \PC{0,4} Instances\. )?\PC{0,6}( - )?\PC*") {
+        fn a_failure_code_is_one_word(message in r"(Could not launch \PC{0,4} Instances\. )?\PC{0,6}( - )?\PC*") {
             let failure = launch_failure(&message, "LaunchFailed");
             prop_assert!(failure.code().chars().all(|c| c.is_ascii_alphanumeric() || c == '.'));
         }

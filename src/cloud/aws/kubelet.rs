@@ -173,7 +173,10 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn no_machine_has_more_than_is_advertised(n: [u32; 4], overhead in r"-?[0-9]{0,2}\.?[0-9]{0,9}(e-?[0-9]{1,3})?%?") {
+        fn no_machine_has_more_than_is_advertised(
+            n: [u32; 4],
+            overhead in r"-?[0-9]{0,2}\.?[0-9]{0,9}(e-?[0-9]{1,3})?%?",
+        ) {
             let mut template = Template::default();
             let kubelet = Kubelet { memory_overhead: overhead.parse().ok(), ..AMAZON_LINUX };
             kubelet.report_machine(&mut template, &machine(n[0], n[1], n[2], n[3]));

@@ -181,7 +181,8 @@ mod tests {
             named in prop::option::of((0..9_u32, any::<u32>())),
         ) {
             let choice = LaunchTemplateOverrides::builder().weighted_capacity(weight).build();
-            let policy = MixedInstancesPolicy::builder().launch_template(LaunchTemplate::builder().overrides(choice).build());
+            let template = LaunchTemplate::builder().overrides(choice).build();
+            let policy = MixedInstancesPolicy::builder().launch_template(template);
             let group = AutoScalingGroup::builder().mixed_instances_policy(policy.build());
             let group = group.min_size(sizes[0]).max_size(sizes[1]).desired_capacity(sizes[2]).build();
             let bounds = named.map(|(min, room)| Bounds { min, max: min.saturating_add(room) });

@@ -62,7 +62,8 @@ impl Moto {
     /// An empty group of this type, with an 80 GiB root volume.
     async fn add_group(&self, name: &str, instance_type: &str, tags: &[(&str, &str)]) {
         let template = format!(
-            "LaunchTemplateName={name} LaunchTemplateData.ImageId={IMAGE} LaunchTemplateData.InstanceType={instance_type} \
+            "LaunchTemplateName={name} LaunchTemplateData.ImageId={IMAGE} \
+             LaunchTemplateData.InstanceType={instance_type} \
              LaunchTemplateData.BlockDeviceMapping.1.DeviceName=/dev/xvda \
              LaunchTemplateData.BlockDeviceMapping.1.Ebs.VolumeSize=80"
         );

@@ -152,7 +152,10 @@ async fn a_managed_group_takes_labels_taints_and_resources_from_eks() {
             .template_tag("resources/pods", "50");
         let nodegroup = json!({
             "amiType": "AL2023_x86_64_STANDARD", "capacityType": "SPOT", "diskSize": 40, "labels": {"team": "data"},
-            "taints": [{"key": "batch", "value": "true", "effect": "NO_SCHEDULE"}, {"key": "bare", "effect": "NO_EXECUTE"}],
+            "taints": [
+                {"key": "batch", "value": "true", "effect": "NO_SCHEDULE"},
+                {"key": "bare", "effect": "NO_EXECUTE"},
+            ],
             "tags": {
                 "k8s.io/cluster-autoscaler/node-template/resources/pods": "60",
                 "k8s.io/cluster-autoscaler/node-template/label/ignored": "true",
@@ -193,7 +196,8 @@ async fn the_instance_type_is_found_wherever_a_group_may_keep_it() {
     ];
     let (_aws, server) = serve(&rows.map(|row| GroupSpec::new(row.0)), |account| {
         account.group("configuration").fields = json!({"LaunchConfigurationName": "old"});
-        account.launch_configurations.insert("old".into(), json!({"InstanceType": "c5.xlarge", "ImageId": PLAIN_IMAGE}));
+        let configuration = json!({"InstanceType": "c5.xlarge", "ImageId": PLAIN_IMAGE});
+        account.launch_configurations.insert("old".into(), configuration);
         for (name, version) in [("default", Value::Null), ("latest", json!("$Latest"))] {
             account.group(name).fields["LaunchTemplate"] = json!({"LaunchTemplateName": name, "Version": version});
             account.launch_templates.get_mut(name).unwrap().push(json!({"instanceType": "m5.2xlarge"}));
@@ -201,7 +205,8 @@ async fn the_instance_type_is_found_wherever_a_group_may_keep_it() {
         account.group("no-overrides").mix(json!([]));
         account.group("overrides").mix(json!([{"InstanceType": "m5.xlarge"}, {"InstanceType": "m5.large"}]));
         let wanting = |vcpus, allowed| {
-            json!({"InstanceRequirements": {"VCpuCount": {"Min": vcpus}, "MemoryMiB": {"Min": 0}, "AllowedInstanceTypes": [allowed]}})
+            let set = json!({"VCpuCount": {"Min": vcpus}, "MemoryMiB": {"Min": 0}, "AllowedInstanceTypes": [allowed]});
+            json!({"InstanceRequirements": set})
         };
         account.group("requirements").mix(json!([wanting(0, "p5.*"), wanting(3, "m5.*")]));
         let template = account.launch_template("template-requirements");

@@ -60,7 +60,7 @@ fn describe_groups(account: &Account, params: &Params) -> Answer {
 
 fn group_description(group: &Group, region: &str) -> Value {
     let name = &group.name;
-    let tag = |(key, value)| json!({"ResourceId": name, "ResourceType": "auto-scaling-group", "Key": key, "Value": value, "PropagateAtLaunch": false});
+    let tag = |(key, value)| json!({"ResourceId": name, "Key": key, "Value": value, "PropagateAtLaunch": false});
     let suspension =
         |process| json!({"ProcessName": process, "SuspensionReason": "User suspended at 2026-01-01T00:00:00Z"});
     let arn = format!("arn:aws:autoscaling:{region}:123456789012:autoScalingGroup:0:autoScalingGroupName/{name}");

@@ -40,7 +40,8 @@ const MATCHES_PER_PAGE: usize = 2;
 pub fn answer(account: &Account, call: &str, params: &Params) -> Answer {
     match call {
         "DescribeAvailabilityZones" => {
-            let zone = |(n, letter)| json!({"zoneName": format!("{}{letter}", account.region), "zoneId": format!("use1-az{n}")});
+            let region = &account.region;
+            let zone = |(n, letter)| json!({"zoneName": format!("{region}{letter}"), "zoneId": format!("use1-az{n}")});
             Ok(json!({"availabilityZoneInfo": (1..).zip(["a", "b", "c"]).map(zone).collect::<Value>()}))
         }
         "DescribeImages" => {
@@ -74,9 +75,8 @@ fn describe_template(account: &Account, params: &Params) -> Answer {
         }
         data["imageId"] = json!(EKS_IMAGE);
     }
-    Ok(
-        json!({"launchTemplateVersionSet": [{"launchTemplateName": name, "versionNumber": number, "launchTemplateData": data}]}),
-    )
+    let version = json!({"launchTemplateName": name, "versionNumber": number, "launchTemplateData": data});
+    Ok(json!({"launchTemplateVersionSet": [version]}))
 }
 
 fn image(id: &str) -> Option<Value> {
@@ -114,6 +114,7 @@ fn describe_types(params: &Params) -> Answer {
 fn type_description(&(name, architectures, vcpus, mib, cards, addresses): &TypeRow) -> Value {
     let gpu =
         |maker, count, logical| json!({"gpus": [{"manufacturer": maker, "count": count, "logicalGpuCount": logical}]});
+    let neuron = json!({"neuronDevices": [{"count": 6, "coreInfo": {"count": 2}}]});
     let card = |(index, interfaces)| json!({"networkCardIndex": index, "maximumNetworkInterfaces": interfaces});
     json!({
         "instanceType": name,
@@ -133,7 +134,7 @@ fn type_description(&(name, architectures, vcpus, mib, cards, addresses): &TypeR
             "p5.48xlarge" => gpu("NVIDIA", 8, 8),
             _ => Value::Null,
         },
-        "neuronInfo": (name == "inf2.24xlarge").then(|| json!({"neuronDevices": [{"count": 6, "coreInfo": {"count": 2}}]})),
+        "neuronInfo": (name == "inf2.24xlarge").then_some(neuron),
     })
 }
 
