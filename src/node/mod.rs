@@ -1,6 +1,7 @@
 //! What a node looks like, in Kubernetes' terms. Nothing here knows a cloud, the fleet or the wire.
 
 pub mod duration;
+pub mod kube_env;
 pub mod label;
 mod options;
 mod patch;
