@@ -1,22 +1,143 @@
-//! The gce backend's place in the configuration.
+//! Google Compute Engine's managed instance groups, zonal and regional.
 
-use std::sync::Arc;
+mod client;
+mod config;
+mod credentials;
+mod discovery;
+mod errors;
+mod group;
+mod link;
+mod machine_types;
+mod metadata;
+mod overhead;
+mod state;
+mod template;
 
-use super::{Cloud, Context, Flags, Gpus, Settings};
+use std::{collections::BTreeSet, sync::Arc};
 
-#[derive(serde::Deserialize)]
-pub struct Config {}
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use google_cloud_compute_v1::model::InstanceGroupManager;
 
-impl Settings for Config {
-    fn from_flags(_: &Flags) -> anyhow::Result<Self> {
-        Ok(Self {})
+pub use self::config::Config;
+use self::{
+    client::Client,
+    discovery::Selection,
+    group::Group,
+    link::{GroupLink, Location},
+    machine_types::MachineTypes,
+};
+use super::{Bounds, Cloud, CloudError, ErrorKind, Listing, Observation, Reading};
+
+/// Each location has its own share of requests in flight, so that a zone that hangs cannot take them all.
+const GROUPS_AT_ONCE: usize = 8;
+const LOCATIONS_AT_ONCE: usize = 8;
+
+struct Gce {
+    client: Arc<Client>,
+    machine_types: Arc<MachineTypes>,
+    selection: Selection,
+}
+
+/// The selected groups of one location.
+#[derive(Default)]
+struct Survey {
+    groups: Vec<(GroupLink, Result<Observation, CloudError>)>,
+    /// Those that cannot be scaled safely, and why.
+    unfit: Vec<(GroupLink, &'static str)>,
+}
+
+#[async_trait]
+impl Cloud for Gce {
+    async fn list(&self) -> Result<Listing, CloudError> {
+        let mut listing = Listing::default();
+        let mut locations = self.selection.searched(&self.client).await.unwrap_or_else(|error| {
+            listing.errors.push(error);
+            BTreeSet::new()
+        });
+        locations.extend(self.selection.named().map(|group| group.location.clone()));
+
+        let surveys = stream::iter(locations).map(|location| async move { (self.survey(&location).await, location) });
+        let mut surveys: Vec<_> = surveys.buffer_unordered(LOCATIONS_AT_ONCE).collect().await;
+        surveys.sort_by(|(_, a), (_, b)| a.cmp(b));
+        let (mut surveyed, mut found) = (BTreeSet::new(), BTreeSet::new());
+        for (survey, location) in surveys {
+            match survey {
+                Ok(Survey { groups, unfit }) => {
+                    for (group, observation) in groups {
+                        listing.groups.push((group.to_string(), observation));
+                        found.insert(group);
+                    }
+                    for (group, why) in unfit {
+                        listing.problems.push(format!("{group} is left out: {why}"));
+                        found.insert(group);
+                    }
+                    surveyed.insert(location);
+                }
+                Err(error) => listing.errors.push(errors::about(format_args!("listing {location}"), &error)),
+            }
+        }
+        match listing.errors.first() {
+            Some(error) if surveyed.is_empty() => return Err(error.clone()),
+            Some(_) => {}
+            None => listing.problems.extend(self.selection.unmatched(&found)),
+        }
+        for group in self.selection.named().filter(|group| surveyed.contains(&group.location) && !found.contains(group))
+        {
+            listing.problems.push(format!("{group} does not exist or is not a managed group; check its URL in nodes"));
+        }
+        Ok(listing)
     }
 
-    fn gpus(&self) -> Gpus {
-        Gpus { label: "", types: &[] }
+    async fn read(&self, group: &str) -> Reading {
+        let Ok(link) = group.parse() else { return Ok(None) };
+        let Some(bounds) = self.selection.bounds(&link) else { return Ok(None) };
+        let observation = match self.client.group(&link).await {
+            Ok(manager) if state::unfit(&link, &manager).is_some() => return Ok(None),
+            Ok(manager) => self.observe(&link, bounds, manager).await,
+            Err(error) => Err(error),
+        };
+        match observation {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            observation => observation.map(Some),
+        }
+    }
+}
+
+impl Gce {
+    fn new(client: Client, selection: Selection) -> Self {
+        Self { client: Arc::new(client), machine_types: Arc::default(), selection }
     }
 
-    fn connect(&self, _: Context) -> anyhow::Result<Arc<dyn Cloud>> {
-        anyhow::bail!("the gce backend is not written yet")
+    async fn survey(&self, location: &Location) -> Result<Survey, CloudError> {
+        let select = |manager: InstanceGroupManager| {
+            let name = manager.name.clone().filter(|name| link::is_name(name))?;
+            let link = GroupLink { location: location.clone(), name };
+            Some((link.clone(), self.selection.bounds(&link)?, manager))
+        };
+        let mut survey = Survey::default();
+        let mut observations = Vec::new();
+        for (link, bounds, manager) in self.client.groups(location, select).await? {
+            match state::unfit(&link, &manager) {
+                Some(why) => survey.unfit.push((link, why)),
+                None => observations.push(async move { (link.clone(), self.observe(&link, bounds, manager).await) }),
+            }
+        }
+        survey.groups = stream::iter(observations).buffered(GROUPS_AT_ONCE).collect().await;
+        Ok(survey)
+    }
+
+    async fn observe(
+        &self,
+        link: &GroupLink,
+        bounds: Bounds,
+        manager: InstanceGroupManager,
+    ) -> Result<Observation, CloudError> {
+        let (mut state, facts) = state::of_group(link, bounds, &manager)?;
+        if !state::is_empty(&manager) {
+            state.instances = self.client.instances(link, state::of_instance).await?;
+        }
+        let handle = Group { client: self.client.clone(), machine_types: self.machine_types.clone(), facts };
+        Ok(Observation { state, handle: Arc::new(handle) })
     }
 }

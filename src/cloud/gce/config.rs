@@ -1,0 +1,176 @@
+//! A `gce` entry of `clouds`, and the built-in provider's cloud config.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+};
+
+use anyhow::{Context as _, bail, ensure};
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::{
+    Gce,
+    client::Client,
+    credentials::{Source, TokenUrl, Tokens},
+    discovery::{Discovery, Selection, Spec},
+    link::{GroupLink, Project, Region, Scope, Zone},
+};
+use crate::{
+    cloud::{Bounds, Cloud, Context, Flags, Gpus, NamedGroup, Settings, ini},
+    node::{Invalid, scalar::deserialize_from_str},
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    nodes: Vec<NamedGroup<GroupLink>>,
+    auto_discovery: Vec<Spec>,
+    project: Option<Project>,
+    zone: Option<Zone>,
+    region: Option<Region>,
+    /// Search every zone of the region. It has nothing to do with regional groups.
+    regional: bool,
+    discover_regional_groups: bool,
+    cloud_config: Option<PathBuf>,
+    credentials_file: Option<PathBuf>,
+    endpoint: Option<Endpoint>,
+}
+
+impl Settings for Config {
+    fn from_flags(flags: &Flags) -> anyhow::Result<Self> {
+        let (nodes, specs) = (flags.nodes.iter(), flags.auto_discovery.iter());
+        Ok(Self {
+            nodes: nodes.map(|text| text.parse().context("--nodes")).collect::<Result<_, _>>()?,
+            auto_discovery: (specs.map(|text| text.parse().context("--node-group-auto-discovery")))
+                .collect::<Result<_, _>>()?,
+            regional: flags.regional,
+            cloud_config: flags.cloud_config.clone(),
+            ..Self::default()
+        })
+    }
+
+    fn gpus(&self) -> Gpus {
+        Gpus {
+            label: "cloud.google.com/gke-accelerator",
+            types: &[
+                "nvidia-tesla-k80",
+                "nvidia-tesla-p100",
+                "nvidia-tesla-v100",
+                "nvidia-tesla-p4",
+                "nvidia-tesla-t4",
+            ],
+        }
+    }
+
+    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
+        ensure!(
+            !self.nodes.is_empty() || !self.auto_discovery.is_empty(),
+            "no groups are selected: set nodes (--nodes) or autoDiscovery (--node-group-auto-discovery)"
+        );
+        let file = self.cloud_config.as_deref().map(CloudConfig::read).transpose()?.unwrap_or_default();
+        let selection = Selection::new(self.named_groups()?, self.discovery(&context.name, &file)?);
+        let source = match (&self.credentials_file, file.token_url) {
+            (Some(path), _) => Source::File(path.clone()),
+            (None, Some(token_url)) => Source::TokenUrl(token_url),
+            (None, None) => Source::from_environment(),
+        };
+        let endpoint = self.endpoint.as_ref().map(|Endpoint(url)| url.clone());
+        let client = Client::new(endpoint, Tokens::new(source)?, context.meter);
+        Ok(Arc::new(Gce::new(client, selection)))
+    }
+}
+
+impl Config {
+    fn named_groups(&self) -> anyhow::Result<BTreeMap<GroupLink, Bounds>> {
+        let mut named = BTreeMap::new();
+        for NamedGroup { bounds, name } in &self.nodes {
+            if let Some(earlier) = named.insert(name.clone(), *bounds) {
+                ensure!(earlier == *bounds, "{name} is named twice, with bounds {earlier} and {bounds}");
+            }
+        }
+        Ok(named)
+    }
+
+    fn discovery(&self, cloud: &str, file: &CloudConfig) -> anyhow::Result<Discovery> {
+        let scope = match (&self.zone, &self.region, &file.local_zone) {
+            (Some(_), Some(_), _) => {
+                bail!("set zone to search one zone or region to search all of its zones, not both")
+            }
+            (Some(zone), None, _) => Some(Scope::Zone(zone.clone())),
+            (None, Some(region), _) => Some(Scope::Region(region.clone())),
+            (None, None, Some(Scope::Region(region))) if !self.regional && !self.auto_discovery.is_empty() => {
+                bail!("the cloud config's local-zone is the region {region}: name a zone, or set regional (--regional)")
+            }
+            (None, None, local_zone) => local_zone.clone(),
+        };
+        Ok(Discovery {
+            cloud: cloud.to_owned(),
+            specs: self.auto_discovery.clone(),
+            project: self.project.clone().or_else(|| file.project.clone()),
+            scope,
+            whole_region: self.regional,
+            regional_groups: self.discover_regional_groups,
+        })
+    }
+}
+
+/// The file is shared with the cloud controller, so keys that mean nothing here are no error.
+#[derive(Default)]
+struct CloudConfig {
+    project: Option<Project>,
+    local_zone: Option<Scope>,
+    token_url: Option<TokenUrl>,
+}
+
+impl CloudConfig {
+    fn read(path: &Path) -> anyhow::Result<Self> {
+        let sections = ini::read(path)?;
+        let Some(global) = sections.iter().find(|section| section.name == "global") else {
+            ensure!(sections.is_empty(), "{} has no [global] section", path.display());
+            return Ok(Self::default());
+        };
+        let project = parse_key(global, "project-id", "a project id, such as my-project", |text| text.parse().ok())?;
+        let local_zone = parse_key(global, "local-zone", "a zone or a region, such as us-central1-a", |text| {
+            text.parse().map(Scope::Zone).or_else(|_| text.parse().map(Scope::Region)).ok()
+        })?;
+        let url = match global.get("token-url")? {
+            // The cloud controller's way to say that there is none.
+            Some("nil") => None,
+            _ => parse_key(global, "token-url", "an http or https URL", parse_http_url)?,
+        };
+        let body = global.get("token-body")?.unwrap_or_default().to_owned();
+        Ok(Self { project, local_zone, token_url: url.map(|url| TokenUrl { url, body }) })
+    }
+}
+
+fn parse_key<T>(
+    section: &ini::Section,
+    key: &str,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> anyhow::Result<Option<T>> {
+    let parse = |text| parse(text).with_context(|| format!("{}: {key} is not {expected}", section.place_of(key)));
+    section.get(key)?.map(parse).transpose()
+}
+
+fn parse_http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// The API's root, without the `/compute/v1` that the SDK adds.
+struct Endpoint(String);
+
+impl FromStr for Endpoint {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let url =
+            parse_http_url(text).ok_or_else(|| Invalid::new(text, "a URL, such as https://compute.googleapis.com"))?;
+        Ok(Self(url.as_str().trim_end_matches('/').trim_end_matches("/compute/v1").to_owned()))
+    }
+}
+
+deserialize_from_str!(Endpoint);

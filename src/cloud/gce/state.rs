@@ -1,0 +1,195 @@
+//! A managed instance group and its instances, in the fleet's terms.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use google_cloud_compute_v1::model::{
+    InstanceGroupManager, ManagedInstance,
+    instance_group_manager::ListManagedInstancesResults,
+    instance_group_manager_standby_policy::Mode,
+    instance_group_manager_update_policy::{InstanceRedistributionType, Type},
+    managed_instance::{CurrentAction, InstanceStatus, TargetStatus},
+};
+
+use super::{
+    errors::{self, Entry},
+    link::{self, GroupLink, InstanceLink, Scope},
+    template::Recipe,
+};
+use crate::cloud::{Bounds, CloudError, GroupState, Growth, Instance, InstanceState, MAX_GROUP_SIZE, Style};
+
+/// The most instances that one createInstances or deleteInstances call may name.
+const BATCH: u32 = 1000;
+
+/// What a write or a template needs to know of a group.
+pub struct Facts {
+    pub link: GroupLink,
+    /// What new instances are named after, if Google lets us name them.
+    pub base_name: Option<String>,
+    /// They count towards our size, but not towards the one that `resize` sets.
+    pub suspended: u32,
+    pub recipe: Recipe,
+}
+
+/// Why a group may not be scaled at all.
+pub fn unfit(link: &GroupLink, manager: &InstanceGroupManager) -> Option<&'static str> {
+    let redistribution = manager.update_policy.as_ref().and_then(|policy| policy.instance_redistribution_type.as_ref());
+    (matches!(link.location.scope, Scope::Region(_)) && redistribution != Some(&InstanceRedistributionType::None)).then_some(
+        "Google would delete undrained nodes to even out its zones; update it with --instance-redistribution-type=none",
+    )
+}
+
+/// Whether a group is known to have no instances, which saves asking for them.
+pub fn is_empty(manager: &InstanceGroupManager) -> bool {
+    let is_stable = manager.status.as_ref().is_some_and(|status| status.is_stable == Some(true));
+    is_stable && manager.target_size == Some(0) && manager.target_suspended_size.unwrap_or(0) == 0
+}
+
+/// Everything but the instances.
+pub fn of_group(
+    link: &GroupLink,
+    bounds: Bounds,
+    manager: &InstanceGroupManager,
+) -> Result<(GroupState, Facts), CloudError> {
+    let count = |field: &str, value: Option<i32>| {
+        let count = value.and_then(|value| u32::try_from(value).ok()).filter(|count| *count <= MAX_GROUP_SIZE);
+        count.ok_or_else(|| errors::malformed(&format!("the group's {field} is missing or out of range")))
+    };
+    let suspended = count("targetSuspendedSize", manager.target_suspended_size.or(Some(0)))?;
+    let size = count("targetSize", manager.target_size)? + suspended;
+
+    // A group may be named by its project's number, but providerIDs have the id, as Google's own links do.
+    let mut link = link.clone();
+    if let Some(own) = manager.self_link.as_deref().and_then(|text| text.parse::<GroupLink>().ok()) {
+        link.location.project = own.location.project;
+    }
+    let (base_name, recipe) = (base_name(manager), Recipe::of(&link, manager));
+    let growth = if base_name.is_some() { Growth::Named { batch: BATCH } } else { Growth::Absolute };
+    let state = GroupState {
+        resource: link.to_string(),
+        bounds,
+        size,
+        style: Style { growth, delete_batch: BATCH as usize, delete_is_repeatable: true },
+        template_key: BuildHasherDefault::<DefaultHasher>::new().hash_one(&recipe),
+        warnings: warnings(&link, bounds, manager),
+        ..GroupState::default()
+    };
+    Ok((state, Facts { link, base_name, suspended, recipe }))
+}
+
+/// `None` where Google refuses createInstances, or names instances by a pattern such as `vm-###`.
+fn base_name(manager: &InstanceGroupManager) -> Option<String> {
+    let update_type = manager.update_policy.as_ref().and_then(|policy| policy.r#type.as_ref());
+    let takes_names = matches!(update_type, None | Some(Type::Opportunistic)) && !has_autoscaler(manager);
+    manager.base_instance_name.clone().filter(|base| takes_names && link::is_name(base))
+}
+
+fn has_autoscaler(manager: &InstanceGroupManager) -> bool {
+    manager.status.as_ref().and_then(|status| status.autoscaler.as_ref()).is_some_and(|link| !link.is_empty())
+}
+
+fn warnings(link: &GroupLink, bounds: Bounds, manager: &InstanceGroupManager) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if has_autoscaler(manager) {
+        warnings.push(
+            "Google's autoscaler is attached, and unless it is off it refuses or undoes resizes; delete it".into(),
+        );
+    }
+    if manager.standby_policy.as_ref().is_some_and(|policy| policy.mode == Some(Mode::ScaleOutPool)) {
+        warnings.push(
+            "its standby policy lets Google resume and suspend VMs, which changes the size unasked; set the mode to manual".into(),
+        );
+    }
+    let limit = if matches!(link.location.scope, Scope::Zone(_)) { 1000 } else { 2000 };
+    if bounds.max > limit && manager.list_managed_instances_results != Some(ListManagedInstancesResults::Paginated) {
+        warnings.push(format!(
+            "max is above Google's default limit of {limit} VMs; lower it, or update the group with \
+             --list-managed-instances-results=paginated"
+        ));
+    }
+    warnings
+}
+
+/// `None` for a stopped VM, which the size does not count, and for an entry that has no URL yet.
+pub fn of_instance(managed: ManagedInstance) -> Option<Instance> {
+    if managed.target_status == Some(TargetStatus::Stopped) {
+        return None;
+    }
+    let id = InstanceLink::parse(managed.instance.as_deref()?)?.provider_id();
+    let state = match managed.current_action {
+        Some(CurrentAction::Creating | CurrentAction::CreatingWithoutRetries | CurrentAction::Recreating) => {
+            let errors = managed.last_attempt.iter().flat_map(|attempt| &attempt.errors).flat_map(|all| &all.errors);
+            let entries: Vec<_> =
+                errors.map(|error| Entry::new(error.code.as_deref(), error.message.as_deref())).collect();
+            let is_starting =
+                matches!(managed.instance_status, None | Some(InstanceStatus::Provisioning | InstanceStatus::Staging));
+            errors::of_launch(&entries, is_starting).map_or(InstanceState::Creating, InstanceState::Failed)
+        }
+        Some(CurrentAction::Deleting | CurrentAction::Abandoning) => InstanceState::Deleting,
+        _ => InstanceState::Running,
+    };
+    Some(Instance { id, state })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+    use crate::cloud::{Failure, FailureKind};
+
+    fn state_of(mut instance: Value) -> Option<InstanceState> {
+        instance["instance"] = json!("https://www.googleapis.com/compute/v1/projects/p/zones/us-east1-b/instances/vm");
+        of_instance(from_value(instance).unwrap()).map(|instance| instance.state)
+    }
+
+    #[test]
+    fn the_current_action_alone_decides_the_state() {
+        let failed = InstanceState::Failed(Failure::new(FailureKind::Limit, "QUOTA_EXCEEDED", "m"));
+        let attempt = json!({"errors": {"errors": [{"code": "QUOTA_EXCEEDED", "message": "m"}]}});
+        for (actions, state) in [
+            (&["CREATING", "CREATING_WITHOUT_RETRIES", "RECREATING"][..], failed),
+            (&["DELETING", "ABANDONING"], InstanceState::Deleting),
+            (&["NONE", "VERIFYING", "RESTARTING", "STOPPING", "SUSPENDING", "NEW_NEXT_YEAR"], InstanceState::Running),
+        ] {
+            for action in actions {
+                let instance = json!({"currentAction": action, "instanceStatus": "TERMINATED", "lastAttempt": attempt});
+                assert_eq!(state_of(instance).as_ref(), Some(&state), "{action}");
+            }
+        }
+        assert_eq!(state_of(json!({})), Some(InstanceState::Running));
+        assert_eq!(state_of(json!({"targetStatus": "STOPPED"})), None);
+    }
+
+    #[test]
+    fn an_unknown_error_counts_only_until_the_vm_has_started() {
+        let attempt = json!({"errors": {"errors": [{"code": "X", "message": "m"}]}});
+        let state =
+            |status| state_of(json!({"currentAction": "CREATING", "instanceStatus": status, "lastAttempt": attempt}));
+        assert_eq!(state("STAGING"), Some(InstanceState::Failed(Failure::new(FailureKind::Other, "OTHER", "m"))));
+        assert_eq!(state("RUNNING"), Some(InstanceState::Creating));
+    }
+
+    fn group(manager: Value) -> Result<(GroupState, Facts), CloudError> {
+        let link = "projects/1234/zones/us-east1-b/instanceGroups/g".parse().unwrap();
+        of_group(&link, Bounds::default(), &from_value(manager).unwrap())
+    }
+
+    #[test]
+    fn a_size_that_is_missing_or_absurd_is_an_error() {
+        for manager in [
+            json!({}),
+            json!({"targetSize": -1}),
+            json!({"targetSize": i32::MAX}),
+            json!({"targetSize": 1, "targetSuspendedSize": -1}),
+        ] {
+            assert!(group(manager).is_err());
+        }
+    }
+
+    #[test]
+    fn a_group_named_by_project_number_is_known_by_project_id() {
+        let own = "https://www.googleapis.com/compute/v1/projects/p/zones/us-east1-b/instanceGroupManagers/g";
+        let (_, facts) = group(json!({"targetSize": 0, "selfLink": own})).unwrap();
+        assert_eq!(facts.link.location.project.as_str(), "p");
+    }
+}
