@@ -1,0 +1,227 @@
+//! Template nodes. The byte counts are those that the built-in provider's rules give.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tonic::Code;
+
+use super::pool;
+use crate::{
+    fakes::{
+        Backend, GroupSpec,
+        gce::{PROJECT, kube_env, template},
+    },
+    support::{Server, Template, until},
+};
+
+/// The node of an empty group whose instance template has these properties.
+async fn node_of(properties: Value) -> Template {
+    let (gce, id) = pool(0).await;
+    gce.set_template("pool", properties);
+    Server::on(&gce).await.template(&id).await.unwrap()
+}
+
+/// CPU in thousandths, then memory and storage in bytes.
+fn figures(resources: &BTreeMap<String, String>) -> [u64; 3] {
+    [("cpu", 1000), ("memory", 1), ("ephemeral-storage", 1)].map(|(name, scale)| {
+        let text = &resources[name];
+        let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let number = number.parse::<u64>().unwrap() * scale;
+        match ["", "Ki", "Mi", "Gi"].iter().position(|binary| *binary == suffix) {
+            Some(power) => number << (10 * power),
+            None => number / 1000,
+        }
+    })
+}
+
+fn with_local_ssds(mut properties: Value, count: usize) -> Value {
+    let ssd = json!({"type": "SCRATCH", "initializeParams": {"diskType": "local-ssd"}});
+    properties["disks"].as_array_mut().unwrap().extend(vec![ssd; count]);
+    properties
+}
+
+#[tokio::test]
+async fn a_gke_node_comes_out_to_the_byte() {
+    let variables = "kube_reserved=cpu=1060m,memory=1019Mi,ephemeral-storage=41Gi;node_labels=k=v,k2=v2;arch=amd64;\
+                     os=linux;os_distribution=cos;evictionHard=memory.available=100Mi,nodefs.available=10%,\
+                     nodefs.inodesFree=5%,pid.available=10%";
+    let mut node = node_of(template("e2-medium", 100, &kube_env(variables))).await;
+    assert_eq!(figures(&node.capacity), [2000, 4_128_067_552, 101_136_648_372]);
+    assert_eq!(figures(&node.allocatable), [940, 2_954_711_008, 46_999_568_751]);
+    assert_eq!(node.allocatable["pods"], "110");
+    node.labels.remove("kubernetes.io/hostname").unwrap();
+    let labels = json!({
+        "k": "v", "k2": "v2", "kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux",
+        "node.kubernetes.io/instance-type": "e2-medium", "topology.kubernetes.io/region": "us-central1",
+        "topology.kubernetes.io/zone": "us-central1-a", "topology.gke.io/zone": "us-central1-a",
+    });
+    assert_eq!(json!(node.labels), labels);
+    assert_eq!(node.annotations["cluster-autoscaler/gce/boot-disk-size"], "100");
+    assert_eq!(node.annotations["cluster-autoscaler/gce/boot-disk-type"], "pd-balanced");
+}
+
+#[tokio::test]
+async fn a_kops_node_comes_out_to_the_byte() {
+    let text = "AUTOSCALER_ENV_VARS: os_distribution=ubuntu;arch=amd64;os=linux";
+    let node = node_of(template("e2-standard-4", 128, text)).await;
+    assert_eq!(figures(&node.capacity), [4000, 16_793_288_573, 132_913_243_084]);
+    assert_eq!(node.allocatable, node.capacity);
+}
+
+#[tokio::test]
+async fn an_arm_node_comes_out_to_the_byte() {
+    let variables = "arch=arm64;kube_reserved=cpu=90m,memory=3Gi,ephemeral-storage=10Gi;\
+                     evictionHard=memory.available=500Mi,nodefs.available=15%";
+    let node = node_of(template("t2a-standard-8", 50, &kube_env(variables))).await;
+    assert_eq!(figures(&node.capacity), [8000, 33_680_826_405, 48_273_016_487]);
+    assert_eq!(figures(&node.allocatable), [7910, 29_935_312_933, 30_294_645_774]);
+    assert_eq!(node.labels["kubernetes.io/arch"], "arm64");
+}
+
+#[tokio::test]
+async fn a_node_with_gpus_and_local_ssds_comes_out_to_the_byte() {
+    let variables = "ephemeral_storage_local_ssd_count=2;kube_reserved=cpu=100m,memory=2Gi,ephemeral-storage=50Gi";
+    let mut properties = with_local_ssds(template("custom-8-30720", 100, &kube_env(variables)), 4);
+    properties["guestAccelerators"] = json!([{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": 2}]);
+    let node = node_of(properties).await;
+    assert_eq!(figures(&node.capacity), [8000, 31_568_680_715, 791_251_738_624]);
+    assert_eq!(figures(&node.allocatable), [7900, 29_316_339_467, 658_439_473_562]);
+    assert_eq!([&node.capacity["nvidia.com/gpu"], &node.allocatable["nvidia.com/gpu"]], ["2", "2"]);
+    assert_eq!(node.annotations["cluster-autoscaler/gce/local-ssd-count"], "4");
+}
+
+#[tokio::test]
+async fn a_kube_up_node_comes_out_to_the_byte() {
+    let node =
+        node_of(template("n1-standard-1", 20, "KUBELET_TEST_ARGS: --v=2 --kube-reserved=cpu=60m,memory=960Mi")).await;
+    assert_eq!(figures(&node.capacity), [1000, 3_864_296_162, 16_663_721_488]);
+    assert_eq!(figures(&node.allocatable), [940, 2_752_805_602, 14_997_349_340]);
+}
+
+#[tokio::test]
+async fn empty_or_absent_taints_are_no_taints_and_nothing_to_log() {
+    for variables in ["node_labels=a=b;node_taints=", "node_labels=a=b"] {
+        let (gce, id) = pool(0).await;
+        gce.set_template("pool", template("e2-medium", 100, &kube_env(variables)));
+        let server = Server::on(&gce).await;
+        let node = server.template(&id).await.unwrap();
+        assert_eq!((node.labels["a"].as_str(), node.taints.len()), ("b", 0));
+        assert!(!server.log().contains("kube-env") && !server.log().contains("ERROR"), "{}", server.log());
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_distribution_is_taken_for_cos() {
+    let node = node_of(template("e2-standard-4", 100, &kube_env("os_distribution=debian"))).await;
+    assert_eq!(figures(&node.capacity)[1], 16_797_482_877);
+}
+
+#[tokio::test]
+async fn a_template_without_metadata_still_offers_its_boot_disk() {
+    let mut properties = template("e2-medium", 100, "");
+    properties.as_object_mut().unwrap().remove("metadata");
+    assert_eq!(figures(&node_of(properties).await.allocatable)[2], 101_136_648_372);
+}
+
+#[tokio::test]
+async fn a_blocked_boot_disk_offers_no_storage() {
+    let node =
+        node_of(with_local_ssds(template("e2-medium", 100, &kube_env("BLOCK_EPH_STORAGE_BOOT_DISK=true")), 1)).await;
+    assert!(!node.capacity.contains_key("ephemeral-storage"));
+    assert_eq!(node.annotations["cluster-autoscaler/gce/ephemeral-storage-local-ssd"], "true");
+}
+
+#[tokio::test]
+async fn a_custom_machine_type_is_read_from_its_name() {
+    // Windows reserves no memory, so the capacity is the number in the name.
+    for (machine_type, memory) in [("e2-custom-medium-4096", "4Gi"), ("n2-custom-2-32768-ext", "32Gi")] {
+        let node = node_of(template(machine_type, 100, &kube_env("os=windows"))).await;
+        assert_eq!(
+            [&node.capacity["cpu"], &node.capacity["memory"], &node.labels["kubernetes.io/os"]],
+            ["2", memory, "windows"]
+        );
+    }
+}
+
+#[tokio::test]
+async fn gpus_that_come_with_the_machine_type_are_counted() {
+    assert_eq!(node_of(template("g2-standard-4", 100, "")).await.allocatable["nvidia.com/gpu"], "1");
+}
+
+#[tokio::test]
+async fn a_template_is_fetched_from_the_project_and_region_in_its_link_and_again_when_the_link_changes() {
+    let (gce, id) = pool(0).await;
+    let server = Server::on(&gce).await;
+    assert_eq!(server.template(&id).await.unwrap().capacity["cpu"], "2");
+    let regional = "projects/1234/regions/europe-west1/instanceTemplates/pool";
+    gce.world().templates.insert(regional.into(), template("e2-standard-4", 100, ""));
+    gce.mig("pool").template = regional.into();
+    until("the new template is served", async || server.template(&id).await.unwrap().capacity["cpu"] == "4").await;
+    assert_eq!(gce.calls("instanceTemplates"), 2);
+}
+
+#[tokio::test]
+async fn a_canary_is_not_the_template() {
+    let (gce, id) = pool(0).await;
+    let link =
+        |name| format!("https://www.googleapis.com/compute/v1/projects/{PROJECT}/global/instanceTemplates/{name}");
+    gce.mig("pool").fields = json!({
+        "instanceTemplate": null,
+        "versions": [
+            {"instanceTemplate": link("canary"), "targetSize": {"percent": 10, "calculated": 0}},
+            {"instanceTemplate": link("pool"), "targetSize": {"calculated": 0}},
+        ],
+    });
+    assert_eq!(Server::on(&gce).await.template(&id).await.unwrap().capacity["cpu"], "2");
+}
+
+#[tokio::test]
+async fn the_groups_own_machine_types_and_kube_env_replace_the_templates() {
+    let (gce, id) = pool(0).await;
+    gce.mig("pool").fields = json!({
+        "instanceFlexibilityPolicy": {"instanceSelections": {
+            "first": {"rank": 1, "machineTypes": ["n2-highcpu-8"]},
+            "second": {"rank": 2, "machineTypes": ["e2-standard-4"]},
+        }},
+        "allInstancesConfig": {"properties": {"metadata": {"kube-env": kube_env("os=windows")}}},
+    });
+    let server = Server::on(&gce).await;
+    let node = server.template(&id).await.unwrap();
+    assert_eq!([&node.capacity["cpu"], &node.capacity["memory"]], ["4", "8Gi"]);
+    assert_eq!(node.labels["node.kubernetes.io/instance-type"], "n2-highcpu-8");
+    server.until_logged("picks among machine types").await;
+}
+
+#[tokio::test]
+async fn options_come_from_kube_env() {
+    let (gce, id) = pool(0).await;
+    gce.set_template(
+        "pool",
+        template("e2-medium", 100, &kube_env("autoscaling_options=scaledownutilizationthreshold=0.25")),
+    );
+    assert_eq!(Server::on(&gce).await.options(&id).await.unwrap().scale_down_utilization_threshold, 0.25);
+}
+
+#[tokio::test]
+async fn a_bad_template_fails_alone_and_its_group_still_scales() {
+    let bad = [
+        ("labels", template("e2-medium", 100, &kube_env("node_labels=oops")), "node_labels"),
+        ("ssds", template("e2-medium", 100, &kube_env("ephemeral_storage_local_ssd_count=1")), "local_ssd_count"),
+        ("type", template("z9-imaginary-1", 100, ""), "z9-imaginary-1"),
+        ("disks", json!({"machineType": "e2-medium"}), "no disks"),
+        ("value", json!({"machineType": "e2-medium", "metadata": {"items": [{"key": "kube-env"}]}}), "no value"),
+    ];
+    let (gce, good) = pool(0).await;
+    for (name, properties, _) in &bad {
+        gce.world().add(&GroupSpec::new(name));
+        gce.set_template(name, properties.clone());
+    }
+    let server = Server::on(&gce).await;
+    for (name, _, cause) in bad {
+        let status = server.template(&gce.group_id(name)).await.unwrap_err();
+        assert!(status.code() == Code::Unimplemented && status.message().contains(cause), "{status:?}");
+    }
+    server.template(&good).await.unwrap();
+    server.increase(&gce.group_id("labels"), 1).await.unwrap();
+    server.running(&gce.group_id("labels"), 1).await;
+}
