@@ -1,9 +1,10 @@
 //! What a machine type has: from its name if it is custom, and otherwise from the API.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use google_cloud_compute_v1::model::{MachineType, machine_type::Architecture};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::{
     client::Client,
@@ -35,7 +36,10 @@ impl Hardware {
 
 /// A type never changes, so each is fetched once for a zone.
 #[derive(Default)]
-pub struct MachineTypes(Mutex<HashMap<(Zone, String), Hardware>>);
+pub struct MachineTypes(Mutex<HashMap<(Zone, String), Slot>>);
+
+/// Lets groups that ask at the same time share one request.
+type Slot = Arc<OnceCell<Hardware>>;
 
 impl MachineTypes {
     pub async fn get(
@@ -50,13 +54,12 @@ impl MachineTypes {
             return parse_custom(size).ok_or_else(invalid);
         }
         let key = (zone.clone(), link::is_name(name).then_some(name).ok_or_else(invalid)?.to_owned());
-        if let Some(known) = self.0.lock().get(&key) {
-            return Ok(*known);
-        }
-        let hardware = hardware_of(&client.machine_type(project, zone, name).await?);
-        let hardware = hardware.ok_or_else(|| errors::malformed(&format!("{name} has no guestCpus or memoryMb")))?;
-        self.0.lock().insert(key, hardware);
-        Ok(hardware)
+        let slot = self.0.lock().entry(key).or_default().clone();
+        let fetch = || async {
+            let hardware = hardware_of(&client.machine_type(project, zone, name).await?);
+            hardware.ok_or_else(|| errors::malformed(&format!("{name} has no guestCpus or memoryMb")))
+        };
+        slot.get_or_try_init(fetch).await.copied()
     }
 }
 

@@ -167,7 +167,7 @@ async fn an_idle_fleet_costs_one_list_for_each_zone_and_each_group_that_has_vms(
         ["list", "get", "listManagedInstances", "instanceTemplates"].map(|call| gce.calls(call)),
         [3, 0, 100, 200]
     );
-    assert!(gce.calls("machineTypes") <= 12, "{:?}", gce.listener().calls());
+    assert_eq!(gce.calls("machineTypes"), ZONES.len());
     assert_eq!(gce.world().over_quota, 0);
 }
 
