@@ -1,22 +1,152 @@
-//! The azure backend's place in the configuration.
+//! Azure: the Virtual Machine Scale Sets of one resource group, Uniform or Flexible.
 
-use std::sync::Arc;
+mod aks;
+mod client;
+mod cloud_config;
+mod config;
+mod credentials;
+mod discovery;
+mod errors;
+mod group;
+mod limits;
+mod machine_types;
+mod names;
+mod operation;
+mod realm;
+mod scale_set;
+mod state;
+mod tags;
+mod template;
+mod transport;
+mod vm_cache;
 
-use super::{Cloud, Context, Flags, Gpus, Settings};
+use std::{collections::HashMap, sync::Arc};
 
-#[derive(serde::Deserialize)]
-pub struct Config {}
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 
-impl Settings for Config {
-    fn from_flags(_: &Flags) -> anyhow::Result<Self> {
-        Ok(Self {})
+pub use self::config::Config;
+use self::{
+    client::Client,
+    discovery::{Selected, Selection},
+    group::Group,
+    limits::{SetLimits, Urgency},
+    machine_types::MachineTypes,
+    scale_set::ScaleSet,
+    vm_cache::VmCache,
+};
+use super::{Cloud, CloudError, ErrorKind, Listing, Observation, Reading};
+
+/// Each list in flight holds a page of the SDK's large models.
+const VM_LISTS_AT_ONCE: usize = 8;
+
+struct Azure {
+    account: Arc<Account>,
+    selection: Selection,
+    /// By the set's name in lower case.
+    records: Mutex<HashMap<String, Arc<SetRecord>>>,
+}
+
+/// What all groups of one entry share.
+struct Account {
+    client: Client,
+    machine_types: MachineTypes,
+    assumptions: aks::Assumptions,
+    force_delete: bool,
+}
+
+/// What outlives any one read of a scale set.
+#[derive(Default)]
+struct SetRecord {
+    limits: SetLimits,
+    vms: VmCache,
+}
+
+#[async_trait]
+impl Cloud for Azure {
+    async fn list(&self) -> Result<Listing, CloudError> {
+        let mut sets = self.list_sets().await?;
+        self.records.lock().retain(|name, _| sets.contains_key(name));
+
+        let mut problems = self.selection.unmet(&sets, self.account.client.resource_group());
+        let mut selected = Vec::new();
+        for (_, set) in sets.drain() {
+            match self.selection.select(&set) {
+                Ok(group) => selected.extend(group.map(|group| (group, set))),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        let reads = stream::iter(selected)
+            .map(|(group, set)| async move { (group.id.clone(), self.observe(&group, set, Urgency::Routine).await) });
+        let mut groups: Vec<_> = reads.buffer_unordered(VM_LISTS_AT_ONCE).collect().await;
+        groups.sort_by(|(a, _), (b, _)| a.cmp(b));
+        problems.sort();
+        Ok(Listing { groups, errors: Vec::new(), problems })
     }
 
-    fn gpus(&self) -> Gpus {
-        Gpus { label: "", types: &[] }
+    async fn read(&self, group: &str) -> Reading {
+        let reading = async {
+            let set = self.account.client.get_set(group, &self.record(group).limits).await?;
+            self.observe_if_selected(set, Urgency::Fresh).await
+        };
+        match reading.await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            reading => reading,
+        }
     }
 
-    fn connect(&self, _: Context) -> anyhow::Result<Arc<dyn Cloud>> {
-        anyhow::bail!("the azure backend is not written yet")
+    fn poll_batch(&self) -> usize {
+        // One list covers the resource group, and that holds at most 800 scale sets.
+        800
+    }
+
+    /// Takes sizes from the list of sets. A GET every few seconds would empty the set's own small bucket, which the
+    /// read before the next resize needs.
+    async fn poll(&self, groups: &[String]) -> Vec<Reading> {
+        let mut sets = match self.list_sets().await {
+            Ok(sets) => sets,
+            Err(error) => return groups.iter().map(|_| Err(error.clone())).collect(),
+        };
+        let wanted: Vec<_> = groups.iter().map(|group| (group.clone(), sets.remove(&group.to_lowercase()))).collect();
+        drop(sets);
+        let reads = stream::iter(wanted).map(|(group, set)| async move {
+            match set {
+                Some(set) => self.observe_if_selected(set, Urgency::Routine).await,
+                None => self.read(&group).await,
+            }
+        });
+        reads.buffered(VM_LISTS_AT_ONCE).collect().await
+    }
+}
+
+impl Azure {
+    fn new(account: Account, selection: Selection) -> Self {
+        Self { account: Arc::new(account), selection, records: Mutex::default() }
+    }
+
+    fn record(&self, name: &str) -> Arc<SetRecord> {
+        self.records.lock().entry(name.to_lowercase()).or_default().clone()
+    }
+
+    /// Every set of the resource group, by its name in lower case.
+    async fn list_sets(&self) -> Result<HashMap<String, ScaleSet>, CloudError> {
+        let sets = self.account.client.list_sets().await?;
+        Ok(sets.into_iter().map(|set| (set.name.to_lowercase(), set)).collect())
+    }
+
+    async fn observe_if_selected(&self, set: ScaleSet, urgency: Urgency) -> Reading {
+        match self.selection.select(&set) {
+            Ok(Some(group)) => self.observe(&group, set, urgency).await.map(Some),
+            Ok(None) | Err(_) => Ok(None),
+        }
+    }
+
+    async fn observe(&self, group: &Selected, set: ScaleSet, urgency: Urgency) -> Result<Observation, CloudError> {
+        let (client, record) = (&self.account.client, self.record(&set.name));
+        let size = set.size()?;
+        let instances = record.vms.instances(&set, urgency, client.list_vms(&set, urgency)).await?;
+        let state = state::group_state(&set, client.set_id(&set.name), group.bounds, size, instances);
+        Ok(Observation { state, handle: Arc::new(Group { account: self.account.clone(), record, set }) })
     }
 }

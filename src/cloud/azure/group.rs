@@ -1,0 +1,74 @@
+//! Writes to one scale set.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use uuid::Uuid;
+
+use super::{
+    Account, SetRecord, errors,
+    names::VmId,
+    operation::Monitor,
+    scale_set::{Mode, ScaleSet},
+    template,
+};
+use crate::{
+    cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Progress},
+    node::Template,
+};
+
+pub struct Group {
+    pub account: Arc<Account>,
+    pub record: Arc<SetRecord>,
+    /// As the read showed it, ETag and all.
+    pub set: ScaleSet,
+}
+
+#[async_trait]
+impl GroupHandle for Group {
+    async fn template(&self) -> Result<Template, CloudError> {
+        let (Account { client, machine_types, assumptions, .. }, blueprint) = (&*self.account, &self.set.blueprint);
+        let machine = machine_types.smallest(client, &blueprint.region, &blueprint.vm_sizes).await;
+        template::build(blueprint, machine, assumptions)
+    }
+
+    async fn resize(&self, size: u32, _request: Uuid) -> Result<Accepted, CloudError> {
+        let capacity = self.set.size()?;
+        if size < capacity {
+            let message = format!("lowering the capacity from {capacity} to {size} would let Azure pick VMs to remove");
+            return Err(CloudError::refused("UnsafeResize", &message));
+        }
+        self.record.vms.across(self.account.client.set_capacity(&self.set, size, &self.record.limits)).await
+    }
+
+    async fn delete(&self, instances: &[InstanceId], _request: Uuid) -> Result<Accepted, CloudError> {
+        let names = instances.iter().map(|id| self.name_of(id)).collect::<Result<Vec<_>, _>>()?;
+        let SetRecord { limits, vms } = &*self.record;
+        let delete = |force| vms.across(self.account.client.delete_vms(&self.set, &names, force, limits));
+        let force = self.account.force_delete && !self.set.on_dedicated_hosts;
+        match delete(force).await {
+            // Isolated sizes refuse to be forced, and nothing in the set or its SKU says that a size is one.
+            Err(error)
+                if force && matches!(error.kind, ErrorKind::Refused(_)) && error.code() == errors::NOT_ALLOWED =>
+            {
+                delete(false).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn progress(&self, operation: &str) -> Result<Progress, CloudError> {
+        self.account.client.progress(&Monitor::from_handle(operation)?).await
+    }
+}
+
+impl Group {
+    /// Every Uniform set has an instance 0, so another set's id must never be cut down to its number.
+    fn name_of(&self, id: &InstanceId) -> Result<String, CloudError> {
+        let expected = (self.set.mode == Mode::Uniform).then(|| self.set.name.to_lowercase());
+        let vm = VmId::parse(id.as_str()).filter(|vm| vm.set.map(str::to_lowercase) == expected);
+        vm.map(|vm| vm.name.to_owned()).ok_or_else(|| {
+            CloudError::refused("ForeignInstance", &format!("{id:?} is not a VM of scale set {}", self.set.name))
+        })
+    }
+}

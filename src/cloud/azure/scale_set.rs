@@ -1,0 +1,122 @@
+//! The little that we keep of the SDK's model of a scale set.
+
+use std::collections::BTreeMap;
+
+use azure_mgmt_compute::models::{
+    DiffDiskOption, OrchestrationMode, Priority, VirtualMachineScaleSet, VirtualMachineScaleSetProperties,
+    virtual_machine_scale_set_os_disk::OsType,
+};
+use serde_json::Value;
+
+use super::errors;
+use crate::cloud::{CloudError, MAX_GROUP_SIZE};
+
+#[derive(Debug, Clone, Default)]
+pub struct ScaleSet {
+    pub name: String,
+    pub etag: Option<String>,
+    pub capacity: Option<i64>,
+    pub mode: Mode,
+    pub provisioning_state: String,
+    /// A Flexible set may have no VM profile, and be only a place to attach VMs to.
+    pub can_launch: bool,
+    pub overprovisions: bool,
+    pub on_dedicated_hosts: bool,
+    pub blueprint: Blueprint,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Uniform,
+    Flexible,
+}
+
+/// All that a template is built from.
+#[derive(Debug, Clone, Default, Hash)]
+pub struct Blueprint {
+    pub region: String,
+    /// Azure's bare numbers, in order.
+    pub zones: Vec<String>,
+    /// More than one in an instance mix.
+    pub vm_sizes: Vec<String>,
+    pub tags: BTreeMap<String, String>,
+    pub windows: bool,
+    pub disk_gib: Option<u64>,
+    pub ephemeral_disk: bool,
+    pub storage_tier: Option<String>,
+    pub spot: bool,
+    /// Whether VMs come from a reservation, a placement group or hosts, and not from the zone at large.
+    pub has_own_stock: bool,
+}
+
+impl ScaleSet {
+    pub fn size(&self) -> Result<u32, CloudError> {
+        let size = self.capacity.and_then(|capacity| u32::try_from(capacity).ok());
+        size.filter(|size| *size <= MAX_GROUP_SIZE)
+            .ok_or_else(|| errors::malformed(&format!("scale set {} has no usable sku.capacity", self.name)))
+    }
+}
+
+impl Blueprint {
+    pub fn tag(&self, name: &str) -> Option<&str> {
+        self.tags.get(name).map(String::as_str)
+    }
+}
+
+impl TryFrom<VirtualMachineScaleSet> for ScaleSet {
+    type Error = CloudError;
+
+    fn try_from(mut model: VirtualMachineScaleSet) -> Result<Self, CloudError> {
+        let properties = model.properties.take().unwrap_or_default();
+        let blueprint = blueprint(&model, &properties);
+        let mode = match properties.orchestration_mode {
+            Some(OrchestrationMode::Flexible) => Mode::Flexible,
+            _ => Mode::Uniform,
+        };
+        Ok(Self {
+            name: model.resource.name.ok_or_else(|| errors::malformed("a scale set has no name"))?,
+            etag: model.etag.filter(|etag| !etag.is_empty()),
+            capacity: model.sku.and_then(|sku| sku.capacity),
+            mode,
+            provisioning_state: properties.provisioning_state.unwrap_or_default(),
+            can_launch: mode == Mode::Uniform || properties.virtual_machine_profile.is_some(),
+            overprovisions: properties.overprovision == Some(true),
+            on_dedicated_hosts: properties.host_group.is_some(),
+            blueprint,
+        })
+    }
+}
+
+fn blueprint(model: &VirtualMachineScaleSet, properties: &VirtualMachineScaleSetProperties) -> Blueprint {
+    let profile = properties.virtual_machine_profile.as_ref();
+    let disk = profile.and_then(|profile| profile.storage_profile.as_ref()?.os_disk.as_ref());
+    let tier = disk.and_then(|disk| disk.managed_disk.as_ref()?.storage_account_type.as_ref());
+    let tags = model.resource.tags.iter().filter_map(Value::as_object).flatten();
+    let mut zones = model.zones.clone();
+    zones.sort();
+    Blueprint {
+        region: model.resource.location.to_lowercase().replace(' ', ""),
+        zones,
+        vm_sizes: vm_sizes(model, properties),
+        tags: tags.map(|(name, value)| (name.clone(), value.as_str().unwrap_or_default().to_owned())).collect(),
+        windows: profile.and_then(|profile| profile.os_profile.as_ref()?.windows_configuration.as_ref()).is_some()
+            || disk.is_some_and(|disk| disk.os_type == Some(OsType::Windows)),
+        disk_gib: disk.and_then(|disk| u64::try_from(disk.disk_size_gb?).ok()).filter(|gib| *gib > 0),
+        ephemeral_disk: disk.and_then(|disk| disk.diff_disk_settings.as_ref()?.option.as_ref())
+            == Some(&DiffDiskOption::Local),
+        storage_tier: tier.and_then(|tier| Some(serde_json::to_value(tier).ok()?.as_str()?.to_owned())),
+        spot: profile.is_some_and(|profile| matches!(profile.priority, Some(Priority::Spot | Priority::Low))),
+        has_own_stock: properties.host_group.is_some()
+            || properties.proximity_placement_group.is_some()
+            || properties.single_placement_group == Some(true)
+            || profile.and_then(|it| it.capacity_reservation.as_ref()?.capacity_reservation_group.as_ref()).is_some(),
+    }
+}
+
+fn vm_sizes(model: &VirtualMachineScaleSet, properties: &VirtualMachineScaleSetProperties) -> Vec<String> {
+    match model.sku.as_ref().and_then(|sku| sku.name.as_ref()) {
+        Some(name) if !name.eq_ignore_ascii_case("Mix") => vec![name.clone()],
+        _ => properties.sku_profile.iter().flat_map(|mix| &mix.vm_sizes).filter_map(|size| size.name.clone()).collect(),
+    }
+}

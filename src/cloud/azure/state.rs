@@ -1,0 +1,139 @@
+//! A scale set and its VMs, in the fleet's terms.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use azure_mgmt_compute::models::{InstanceViewStatus, VirtualMachine, VirtualMachineScaleSetVm};
+
+use super::{errors, names::VmId, scale_set::ScaleSet, tags};
+use crate::cloud::{Bounds, CloudError, Failure, GroupState, Growth, Instance, InstanceState, Style};
+
+/// A delete names its VMs, so a second one finds nothing more to remove.
+const STYLE: Style = Style { growth: Growth::Absolute, delete_batch: 100, delete_is_repeatable: true };
+
+pub fn group_state(set: &ScaleSet, id: String, bounds: Bounds, size: u32, instances: Vec<Instance>) -> GroupState {
+    let (declared, mut warnings) = tags::declared(&set.blueprint.tags);
+    if set.overprovisions {
+        warnings.push(format!(
+            "overprovisioning is on, so Azure boots spare VMs that may join as nodes and then vanish; turn it off \
+             with `az vmss update --ids {id} --set overprovision=false`"
+        ));
+    }
+    GroupState {
+        resource: id.to_lowercase(),
+        bounds,
+        size,
+        instances,
+        style: STYLE,
+        // Given a lower capacity, Azure picks the VMs to remove, and does not prefer those that failed.
+        floor: None,
+        options: declared.options,
+        template_key: BuildHasherDefault::<DefaultHasher>::default().hash_one(&set.blueprint),
+        warnings,
+        ..GroupState::default()
+    }
+}
+
+pub fn uniform_instance(vm: &VirtualMachineScaleSetVm) -> Result<Instance, CloudError> {
+    let provisioning = vm.properties.as_ref().and_then(|vm| vm.provisioning_state.as_deref());
+    let view = vm.properties.as_ref().and_then(|vm| vm.instance_view.as_ref());
+    instance(vm.resource.id.as_deref(), state(provisioning, view.map(|view| &view.statuses[..])))
+}
+
+pub fn flexible_instance(vm: &VirtualMachine) -> Result<Instance, CloudError> {
+    let provisioning = vm.properties.as_ref().and_then(|vm| vm.provisioning_state.as_deref());
+    let view = vm.properties.as_ref().and_then(|vm| vm.instance_view.as_ref());
+    instance(vm.resource.id.as_deref(), state(provisioning, view.map(|view| &view.statuses[..])))
+}
+
+fn instance(id: Option<&str>, state: InstanceState) -> Result<Instance, CloudError> {
+    let id = id.unwrap_or_default();
+    let id = VmId::parse(id).ok_or_else(|| errors::malformed(&format!("{id:?} is not the id of a VM")))?;
+    Ok(Instance { id: id.to_string().into(), state })
+}
+
+/// `provisioning` describes only the VM's latest operation. A failed network update marks a busy VM `Failed`, and
+/// the autoscaler deletes a failed launch undrained, so the power state has the last word.
+fn state(provisioning: Option<&str>, view: Option<&[InstanceViewStatus]>) -> InstanceState {
+    let statuses = view.unwrap_or_default();
+    let word = |prefix| find(statuses, prefix).and_then(|(rest, _)| rest.split('/').next());
+    match provisioning.or(word("ProvisioningState/")).map(str::to_ascii_lowercase).as_deref() {
+        Some("creating") => InstanceState::Creating,
+        Some("deleting") => InstanceState::Deleting,
+        Some("updating") | None => InstanceState::Unchanged,
+        Some("failed") if view.is_some() => match word("PowerState/").map(str::to_ascii_lowercase).as_deref() {
+            Some("running" | "starting") => InstanceState::Running,
+            Some("stopping" | "stopped" | "deallocating" | "deallocated") => InstanceState::Failed(cause(statuses)),
+            // Azure sometimes leaves the power state out for a VM that is running.
+            _ => InstanceState::FailedUnlessItRan(cause(statuses)),
+        },
+        Some(_) => InstanceState::Running,
+    }
+}
+
+fn cause(statuses: &[InstanceViewStatus]) -> Failure {
+    let Some((rest, status)) = find(statuses, "ProvisioningState/failed") else {
+        return errors::failure("ProvisioningFailed", "Azure gave no reason");
+    };
+    let code = rest.split('/').find(|part| !part.is_empty()).unwrap_or("ProvisioningFailed");
+    errors::failure(code, status.message.as_deref().or(status.display_status.as_deref()).unwrap_or_default())
+}
+
+/// The first status whose code starts with `prefix`, and the rest of that code.
+fn find<'a>(statuses: &'a [InstanceViewStatus], prefix: &str) -> Option<(&'a str, &'a InstanceViewStatus)> {
+    statuses.iter().find_map(|status| {
+        let (head, rest) = status.code.as_deref()?.split_at_checked(prefix.len())?;
+        head.eq_ignore_ascii_case(prefix).then_some((rest, status))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cloud::{FailureKind, InstanceState::*};
+
+    const SOLD_OUT: &str = "ProvisioningState/failed/AllocationFailed";
+
+    fn state_of(provisioning: Option<&str>, codes: &[&str]) -> InstanceState {
+        let status = |code: &&str| InstanceViewStatus { code: Some(code.to_string()), ..Default::default() };
+        state(provisioning, Some(&codes.iter().map(status).collect::<Vec<_>>()))
+    }
+
+    #[test]
+    fn the_provisioning_state_decides_unless_it_is_failed() {
+        for (provisioning, expected) in [
+            (Some("Creating"), Creating),
+            (Some("Deleting"), Deleting),
+            (Some("Succeeded"), Running),
+            (Some("Migrating"), Running),
+            (Some("Novel"), Running),
+            (Some("Updating"), Unchanged),
+            (None, Unchanged),
+        ] {
+            assert_eq!(state_of(provisioning, &["PowerState/deallocated"]), expected, "{provisioning:?}");
+        }
+        assert_eq!(state_of(None, &["ProvisioningState/creating/osProvisioningComplete"]), Creating);
+    }
+
+    #[test]
+    fn a_failed_vm_is_a_failed_launch_only_if_it_is_not_running() {
+        let sold_out = Failure::new(FailureKind::Stockout, "AllocationFailed", "");
+        for power in ["PowerState/running", "PowerState/starting"] {
+            assert_eq!(state_of(Some("Failed"), &[SOLD_OUT, power]), Running);
+        }
+        for power in ["PowerState/stopping", "PowerState/stopped", "PowerState/deallocating", "PowerState/deallocated"]
+        {
+            assert_eq!(state_of(Some("Failed"), &[SOLD_OUT, power]), Failed(sold_out.clone()));
+        }
+        assert_eq!(state_of(Some("Failed"), &[SOLD_OUT]), FailedUnlessItRan(sold_out.clone()));
+        assert_eq!(state_of(Some("Failed"), &[SOLD_OUT, "PowerState/unknown"]), FailedUnlessItRan(sold_out));
+        assert_eq!(state(Some("Failed"), None), Running);
+    }
+
+    #[test]
+    fn a_failure_with_no_code_still_has_one() {
+        for codes in [&["ProvisioningState/failed"][..], &[]] {
+            let FailedUnlessItRan(failure) = state_of(Some("Failed"), codes) else { panic!("{codes:?}") };
+            assert_eq!(failure.code(), "ProvisioningFailed");
+        }
+    }
+}
