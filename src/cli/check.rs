@@ -17,6 +17,17 @@ use crate::{
     node::{Template, label, resource},
 };
 
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Only parse the flags or the file: read no credentials and contact no cloud
+    #[arg(long)]
+    offline: bool,
+
+    #[command(flatten)]
+    clouds: clouds::Args,
+}
+
 #[derive(Default)]
 struct Report {
     text: String,
@@ -24,9 +35,12 @@ struct Report {
     warnings: usize,
 }
 
-pub async fn run(args: &clouds::Args) -> anyhow::Result<()> {
+pub async fn run(args: &Args) -> anyhow::Result<()> {
     logging::start(logging::Format::Text, LevelFilter::OFF)?;
-    let config = args.load()?;
+    let config = args.clouds.load()?;
+    if args.offline {
+        return output::print("the configuration is well formed\n");
+    }
     let entries = config.connect(&Meter::register(&mut Registry::default()))?;
     let fleet = Fleet::start(config.policy.clone(), entries, fastrand::u64(..));
     fleet.surveyed().await;

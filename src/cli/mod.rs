@@ -26,7 +26,7 @@ enum Command {
     /// Serve the autoscaler's externalgrpc protocol
     Serve(serve::Args),
     /// Read each cloud once, and say what was found and what is wrong. Changes nothing
-    Check(clouds::Args),
+    Check(check::Args),
     /// List a running server's groups
     Groups(probe::Args),
     /// List a group's instances, with the cause of each failed launch

@@ -76,8 +76,7 @@ async fn build(group: &Arc<Group>) -> Result<Template, CloudError> {
     group.overrides.apply_to(&mut template);
     for needed in [resource::CPU, resource::MEMORY] {
         if template.capacity.get(needed).is_none_or(|amount| *amount == Quantity::ZERO) {
-            let mut message = format!("its {needed} is not known; give it in a resources tag or under overrides");
-            message.extend(template.warnings.iter().map(|warning| format!("; {warning}")));
+            let message = format!("its {needed} is not known; give it in a resources tag or under overrides");
             return Err(CloudError::refused("IncompleteTemplate", &message));
         }
     }

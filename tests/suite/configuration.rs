@@ -107,3 +107,21 @@ overrides:
     );
     assert_eq!([&b.capacity["cpu"], &b.allocatable["cpu"]], ["2", "1900m"]);
 }
+
+#[cfg(all(feature = "aws", feature = "azure", feature = "gce"))]
+#[tokio::test]
+async fn every_example_in_the_docs_loads() {
+    use crate::support::{assert_loads, repository_file};
+
+    let docs = std::fs::read_dir(repository_file("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut examples = 0;
+    for page in docs.chain([repository_file("README.md").into()]) {
+        let text = std::fs::read_to_string(page).unwrap();
+        let blocks = text.split("\n```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+        for block in blocks.filter(|block| block.lines().any(|line| line == "clouds:")) {
+            assert_loads(block).await;
+            examples += 1;
+        }
+    }
+    assert!(examples >= 8, "only {examples} examples were found");
+}

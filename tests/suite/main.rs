@@ -2,17 +2,25 @@
 
 // clippy.toml allows these in test functions, but not in their helpers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+// Some helpers serve only the tests of real clouds.
+#![cfg_attr(not(all(feature = "aws", feature = "azure", feature = "gce")), allow(dead_code, unused_imports))]
 
 mod commands;
 mod configuration;
 mod contract;
 mod fakes;
+mod interop;
 mod operating;
 mod pricing;
 mod protocol;
 mod sim;
 mod support;
 mod tls;
+
+#[cfg(all(feature = "aws", feature = "azure", feature = "gce"))]
+mod end_to_end;
+#[cfg(all(feature = "aws", feature = "azure", feature = "gce"))]
+mod several_clouds;
 
 #[cfg(feature = "aws")]
 mod aws;

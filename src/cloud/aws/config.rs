@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     cloud::{Cloud, Context, Flags, Gpus, NamedGroup, Settings},
-    node::{Invalid, scalar::deserialize_from_str},
+    node::{
+        Invalid,
+        scalar::{self, deserialize_from_str},
+    },
 };
 
 const GPUS: Gpus = Gpus {
@@ -36,7 +39,9 @@ const GPUS: Gpus = Gpus {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    #[serde(deserialize_with = "scalar::or_empty")]
     nodes: Vec<NamedGroup<GroupName>>,
+    #[serde(deserialize_with = "scalar::or_empty")]
     auto_discovery: Vec<TagSpec>,
     region: Option<Region>,
     role_arn: Option<RoleArn>,

@@ -31,11 +31,13 @@ pub struct Config {
     cloud: Option<Realm>,
     endpoint: Option<Endpoint>,
     cloud_config: Option<PathBuf>,
+    #[serde(deserialize_with = "scalar::or_empty")]
     nodes: Vec<NamedGroup<SetName>>,
+    #[serde(deserialize_with = "scalar::or_empty")]
     auto_discovery: Vec<Spec>,
-    #[serde(deserialize_with = "deserialize_flag")]
+    #[serde(deserialize_with = "scalar::flag")]
     force_delete: Option<bool>,
-    #[serde(deserialize_with = "deserialize_flag")]
+    #[serde(deserialize_with = "scalar::flag")]
     aks_labels: Option<bool>,
     aks_reservations: Reservations,
     #[serde(deserialize_with = "deserialize_pods")]
@@ -107,10 +109,6 @@ fn refuse_unsupported(inherited: &CloudConfig, realm: Realm) -> anyhow::Result<(
         }
     }
     Ok(())
-}
-
-fn deserialize_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
-    scalar::parse_with(deserializer, scalar::parse_bool).map(Some)
 }
 
 fn deserialize_pods<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<NonZeroU32>, D::Error> {

@@ -20,19 +20,26 @@ use super::{
 };
 use crate::{
     cloud::{Bounds, Cloud, Context, Flags, Gpus, NamedGroup, Settings, ini},
-    node::{Invalid, scalar::deserialize_from_str},
+    node::{
+        Invalid,
+        scalar::{self, deserialize_from_str},
+    },
 };
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    #[serde(deserialize_with = "scalar::or_empty")]
     nodes: Vec<NamedGroup<GroupLink>>,
+    #[serde(deserialize_with = "scalar::or_empty")]
     auto_discovery: Vec<Spec>,
     project: Option<Project>,
     zone: Option<Zone>,
     region: Option<Region>,
     /// Search every zone of the region. It has nothing to do with regional groups.
+    #[serde(deserialize_with = "scalar::flag")]
     regional: bool,
+    #[serde(deserialize_with = "scalar::flag")]
     discover_regional_groups: bool,
     cloud_config: Option<PathBuf>,
     credentials_file: Option<PathBuf>,

@@ -44,12 +44,18 @@ pub struct GroupConfig {
     pub labels: Labels,
     #[serde(default, deserialize_with = "scalar::or_empty")]
     pub taints: Vec<Taint>,
+    pub kube_env: Option<KubeEnvText>,
     /// Launches beyond this many machines fail.
     #[serde(default, deserialize_with = "scalar::count")]
     pub stock: Option<u32>,
     #[serde(default)]
     pub shortage: Shortage,
 }
+
+/// Parsed with the template, so that a malformed one fails that alone, as on GCE. It has no `Debug`: it holds secrets.
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub struct KubeEnvText(pub String);
 
 /// How launches beyond the stock fail.
 #[derive(Clone, Copy, Default, Deserialize)]

@@ -1,9 +1,9 @@
 //! The node that a simulated group launches.
 
-use super::config::GroupConfig;
+use super::config::{GroupConfig, KubeEnvText};
 use crate::{
     cloud::CloudError,
-    node::{Machine, Offering, Patch, Quantity, Template, resource},
+    node::{Machine, Offering, Patch, Quantity, Template, kube_env::KubeEnv, resource},
 };
 
 pub const GPU_LABEL: &str = "sim.outrigger/accelerator";
@@ -20,6 +20,10 @@ pub fn build(group: &GroupConfig) -> Result<Template, CloudError> {
     if group.gpus > 0 {
         template.set_resource(resource::NVIDIA_GPU, Quantity::from_units(group.gpus.into()));
         template.set_label(GPU_LABEL, GPU_TYPE);
+    }
+    if let Some(KubeEnvText(text)) = &group.kube_env {
+        let malformed = |error| CloudError::refused("MalformedKubeEnv", &format!("{error}"));
+        text.parse::<KubeEnv>().map_err(malformed)?.apply(&mut template);
     }
     template.apply(&Patch { labels: group.labels.clone(), taints: group.taints.clone(), ..Patch::default() });
     Ok(template)

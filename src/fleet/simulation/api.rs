@@ -70,7 +70,10 @@ impl Model {
 
     fn observe(&self, world: &mut World) -> Observation {
         let (moment, shown) = world.replica();
-        let listed = if world.kind == Kind::Absolute { shown.clone() } else { world.replica().1 };
+        let (list_moment, listed) =
+            if world.kind == Kind::Absolute { (moment, shown.clone()) } else { world.replica() };
+        let (moment, shown) =
+            (moment.min(list_moment), State { machines: listed.machines.clone(), ..(*shown).clone() });
         let style = match world.kind {
             Kind::Absolute => Style::default(),
             Kind::Operation => Style { growth: Growth::Absolute, delete_batch: 10, delete_is_repeatable: true },
@@ -80,7 +83,7 @@ impl Model {
             resource: "g".into(),
             bounds: Bounds { min: world.min, max: MAX },
             size: shown.size,
-            instances: listed
+            instances: shown
                 .machines
                 .iter()
                 .map(|it| Instance { id: it.id.clone(), state: it.state.clone() })
@@ -114,7 +117,7 @@ impl Cloud for Model {
 struct Handle {
     model: Model,
     moment: Instant,
-    shown: Arc<State>,
+    shown: State,
 }
 
 impl Handle {

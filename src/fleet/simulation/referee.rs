@@ -135,7 +135,8 @@ impl Referee {
             shown.size, state.size
         ));
         let is_stale = state.size != shown.size && state.size != size;
-        if is_stale && self.last_disturbance.is_some_and(|at| at + lag >= moment) {
+        let covers_departed_machines = shown.counted() > shown.size.max(machines);
+        if (is_stale || covers_departed_machines) && self.last_disturbance.is_some_and(|at| at + lag >= moment) {
             self.counts.writer_races += 1;
             return self.excuse(state, size, Cause::WriterRace);
         }
@@ -151,8 +152,8 @@ impl Referee {
             self.violation(format_args!("the size was lowered to {size}, below {machines} machines"));
         }
         self.excuses.truncate(machines.saturating_sub(size) as usize);
-        // Raising the size to cover machines that were there when it was read adds none.
-        self.grew(size.saturating_sub(state.size.max(machines).max(shown.counted())));
+        // Raising the size to cover machines that are there adds none.
+        self.grew(size.saturating_sub(state.size.max(machines)));
     }
 
     pub fn created(&mut self, count: u32) {

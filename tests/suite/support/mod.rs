@@ -1,7 +1,9 @@
 //! Starting the server, talking to it, and waiting for it.
 
 mod client;
+mod control_plane;
 mod pki;
+mod programs;
 mod server;
 
 use std::time::Duration;
@@ -10,8 +12,10 @@ use tokio::time::{Instant, sleep};
 
 pub use self::{
     client::*,
+    control_plane::ControlPlane,
     pki::{Authority, Pki},
-    server::{Ran, Server, outrigger, run},
+    programs::{free_port, output_of, program, repository_file},
+    server::{Ran, Server, assert_loads, outrigger, run},
 };
 
 #[allow(clippy::all)]

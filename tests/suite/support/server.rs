@@ -57,6 +57,14 @@ pub async fn run(args: &[&str]) -> Ran {
     Ran { ok: output.status.success(), stdout, stderr }
 }
 
+/// Checks that a configuration parses. It may name real clouds, so none is contacted.
+pub async fn assert_loads(config: &str) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, config).unwrap();
+    let ran = run(&["check", "--offline", "--config", file.path().to_str().unwrap()]).await;
+    assert!(ran.ok, "{}in:\n{config}", ran.stderr);
+}
+
 /// A running server, killed when dropped. Derefs to a plaintext client.
 pub struct Server {
     pub address: String,

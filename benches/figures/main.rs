@@ -1,0 +1,36 @@
+//! The figures in docs/performance.md, measured on the release binary in a process of its own. Linux only.
+//!
+//! `cargo bench --bench figures` runs every part; `-- speed`, `-- clouds` or `-- churn` runs one.
+
+// The tests' helpers are shared, and most of them are not needed here.
+#![allow(dead_code, unused_imports, clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+#[path = "../../tests/suite/fakes/mod.rs"]
+mod fakes;
+#[path = "../../tests/suite/support/mod.rs"]
+mod support;
+
+mod churn;
+mod clouds;
+mod load;
+mod speed;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    // `cargo test --all-targets` runs benchmarks too, without this flag and on a debug build.
+    if !args.iter().any(|arg| arg == "--bench") {
+        return;
+    }
+    let parts: Vec<_> = args.iter().filter(|arg| !arg.starts_with('-')).collect();
+    let wanted = |part: &str| parts.is_empty() || parts.iter().any(|name| *name == part);
+    if wanted("speed") {
+        speed::run().await;
+    }
+    if wanted("clouds") {
+        clouds::run().await;
+    }
+    if wanted("churn") {
+        churn::run().await;
+    }
+}

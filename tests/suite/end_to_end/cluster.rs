@@ -1,0 +1,176 @@
+//! A control plane with a real scheduler and autoscaler. Only the kubelets are played.
+
+use std::{collections::HashMap, env, sync::Arc, time::Duration};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use tokio::{process::Command, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::support::{Client, ControlPlane, Running, Server, free_port, program, proto, repository_file, until};
+
+const PODS: &str = "/api/v1/namespaces/default/pods";
+const NODES: &str = "/api/v1/nodes";
+
+/// Quick enough for a test, but with time between loops for a failure to show, as there is at the default of 10 s.
+const FLAGS: [&str; 9] = [
+    "--cloud-provider=externalgrpc",
+    "--leader-elect=false",
+    "--v=4",
+    "--scan-interval=5s",
+    "--frequent-loops-enabled=false",
+    "--scale-down-unneeded-time=1s",
+    "--scale-down-delay-after-add=1s",
+    "--unremovable-node-recheck-timeout=1s",
+    "--node-delete-delay-after-taint=1s",
+];
+
+pub struct Cluster {
+    pub api: Arc<ControlPlane>,
+    _kubelets: Option<AbortOnDropHandle<()>>,
+}
+
+pub struct Setup {
+    /// The autoscaler's `--cloud-config`.
+    pub cloud_config: Value,
+    pub flags: Vec<String>,
+    /// How the kubelets learn of machines. With `None`, no machine ever joins.
+    pub kubelets: Option<Client>,
+    /// For the priority expander.
+    pub priorities: Option<Value>,
+}
+
+impl Setup {
+    pub fn new(server: &Server, flags: &[&str]) -> Self {
+        Self {
+            cloud_config: json!({"address": server.address}),
+            flags: flags.iter().map(ToString::to_string).collect(),
+            kubelets: Some(Client::clone(server)),
+            priorities: None,
+        }
+    }
+
+    pub async fn start(self) -> Cluster {
+        let binary = env::var("CLUSTER_AUTOSCALER").expect("CLUSTER_AUTOSCALER must name a cluster-autoscaler binary");
+        let binary =
+            std::fs::canonicalize(&binary).unwrap_or_else(|error| panic!("CLUSTER_AUTOSCALER={binary}: {error}"));
+        let mut api = ControlPlane::start().await;
+        // The autoscaler gets only the rights that we ship for it.
+        api.kubectl(&["apply", "-f", &repository_file("deploy/sidecar/manifests/rbac.yaml")], "").await.unwrap();
+        if let Some(Value::Object(priorities)) = self.priorities {
+            let text: String = priorities.iter().map(|(priority, groups)| format!("{priority}: {groups}\n")).collect();
+            let map =
+                json!({"metadata": {"name": "cluster-autoscaler-priority-expander"}, "data": {"priorities": text}});
+            api.create("/api/v1/namespaces/kube-system/configmaps", &map).await.unwrap();
+        }
+
+        let mut scheduler = program("kube-scheduler");
+        scheduler.args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"]).arg(api.kubeconfig("admin"));
+        api.spawn("kube-scheduler", &mut scheduler);
+        let mut autoscaler = Command::new(binary);
+        autoscaler.env_clear().args(FLAGS).args(self.flags).arg(format!("--address=127.0.0.1:{}", free_port()));
+        autoscaler.arg("--cloud-config").arg(api.write("cloud-config", &self.cloud_config.to_string()));
+        autoscaler.arg("--kubeconfig").arg(api.kubeconfig("autoscaler"));
+        api.spawn("autoscaler", &mut autoscaler);
+
+        let api = Arc::new(api);
+        let kubelets =
+            self.kubelets.map(|client| AbortOnDropHandle::new(tokio::spawn(play_kubelets(api.clone(), client))));
+        let cluster = Cluster { api, _kubelets: kubelets };
+        cluster.after_loops(1).await;
+        cluster
+    }
+}
+
+impl Cluster {
+    pub fn log(&self) -> String {
+        self.api.log("autoscaler")
+    }
+
+    pub async fn after_loops(&self, how_many: usize) {
+        let loops = || self.log().matches("Starting main loop").count();
+        let goal = loops() + how_many;
+        until(&format!("the autoscaler has begun {how_many} more loops"), async || loops() >= goal).await;
+    }
+
+    /// Adds pods of which a small machine holds just one. `spec` is merged into theirs.
+    pub async fn add_pods(&self, count: usize, spec: Value) {
+        let mut pod = json!({
+            "metadata": {
+                "generateName": "pod-",
+                "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"},
+            },
+            "spec": spec,
+        });
+        pod["spec"]["terminationGracePeriodSeconds"] = json!(0);
+        pod["spec"]["containers"] =
+            json!([{"name": "main", "image": "none", "resources": {"requests": {"cpu": "1500m"}}}]);
+        for _ in 0..count {
+            self.api.create(PODS, &pod).await.unwrap();
+        }
+    }
+
+    pub async fn remove_pods(&self) {
+        ControlPlane::send(self.api.request(Method::DELETE, PODS)).await.unwrap();
+    }
+
+    pub async fn scheduled(&self, count: usize) {
+        let placed =
+            async || self.api.list(PODS).await.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count();
+        until(&format!("{count} pods are scheduled"), async || placed().await == count).await;
+    }
+
+    pub async fn nodes(&self, count: usize) {
+        until(&format!("there are {count} nodes"), async || self.api.list(NODES).await.len() == count).await;
+    }
+}
+
+/// Makes each running machine a Ready node shaped like its group's template, until the machine goes.
+async fn play_kubelets(api: Arc<ControlPlane>, client: Client) {
+    let (mut nodes, mut registered) = (HashMap::<String, String>::new(), 0);
+    loop {
+        sleep(Duration::from_millis(300)).await;
+        // The server may be restarting.
+        let Ok(machines) = machines(&client).await else { continue };
+        for (_, name) in nodes.extract_if(|id, _| !machines.contains_key(id)).collect::<Vec<_>>() {
+            ControlPlane::send(api.request(Method::DELETE, &format!("{NODES}/{name}"))).await.unwrap();
+        }
+        for (id, group) in machines.iter().filter_map(|(id, group)| Some((id, group.as_ref()?))) {
+            if !nodes.contains_key(id)
+                && let Ok(template) = client.template(group).await
+            {
+                registered += 1;
+                let name = format!("node-{registered}");
+                api.create(NODES, &node(&name, id, template)).await.unwrap();
+                nodes.insert(id.clone(), name);
+            }
+        }
+    }
+}
+
+/// Every listed instance, with its group if it is running.
+async fn machines(client: &Client) -> Result<HashMap<String, Option<String>>, tonic::Status> {
+    let mut machines = HashMap::new();
+    for group in client.rpc().node_groups(proto::NodeGroupsRequest {}).await?.into_inner().node_groups {
+        let listed = client.rpc().node_group_nodes(proto::NodeGroupNodesRequest { id: group.id.clone() }).await?;
+        for instance in listed.into_inner().instances {
+            let is_running = instance.status.is_some_and(|status| status.instance_state() == Running);
+            machines.insert(instance.id, is_running.then(|| group.id.clone()));
+        }
+    }
+    Ok(machines)
+}
+
+fn node(name: &str, provider_id: &str, mut template: crate::support::Template) -> Value {
+    template.labels.insert("kubernetes.io/hostname".into(), name.into());
+    let taints = template.taints.iter().map(|taint| {
+        let parts: Vec<_> = taint.split(['=', ':']).collect();
+        json!({"key": parts[0], "value": parts[1], "effect": parts[2]})
+    });
+    let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": jiff::Timestamp::now().to_string()});
+    json!({
+        "metadata": {"name": name, "labels": template.labels},
+        "spec": {"providerID": provider_id, "taints": taints.collect::<Vec<_>>()},
+        "status": {"capacity": template.capacity, "allocatable": template.allocatable, "conditions": [ready]},
+    })
+}
