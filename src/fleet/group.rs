@@ -283,7 +283,7 @@ impl Group {
     /// Gives the cause if the group has just run into a stock-out.
     fn act_on(self: &Arc<Self>, events: Vec<Event>, tally: &mut Tally, directory: &Directory) -> Option<Failure> {
         let group = &self.id;
-        let mut held = None;
+        let mut sold_out = None;
         let mut failures = BTreeMap::<String, (u32, Failure)>::new();
         for event in events {
             match event {
@@ -292,7 +292,13 @@ impl Group {
                 Event::LaunchesFailed { count, failure } => {
                     failures.entry(failure.code().to_owned()).or_insert((0, failure)).0 += count;
                 }
-                Event::Held(cause) => held = Some(cause),
+                Event::Held { cause, is_new } => {
+                    if is_new {
+                        tally.holds += 1;
+                        warn!(group, %cause, "holding the group");
+                    }
+                    sold_out = sold_out.or((cause.kind() == FailureKind::Stockout).then_some(cause));
+                }
                 Event::DeleteAbandoned { id, cause } => {
                     tally.abandoned_deletes += 1;
                     error!(group, instance = ?id, cause, "gave up deleting a machine; it counts as running again");
@@ -304,10 +310,7 @@ impl Group {
             warn!(group, count, code, cause = failure.message(), "launches failed");
             *tally.launch_failures.entry(code).or_default() += u64::from(count);
         }
-        let cause = held?;
-        tally.holds += 1;
-        warn!(group, %cause, "holding the group");
-        (cause.kind() == FailureKind::Stockout).then_some(cause)
+        sold_out
     }
 
     /// Holds the cloud's other groups that can only launch what this one could not.

@@ -137,7 +137,10 @@ impl Fleet {
     /// Waits until every accepted write has been sent, or the time is up. Gives the groups that still owe one.
     pub async fn drain(&self, deadline: Instant) -> Vec<Arc<Group>> {
         let mut groups = self.all_groups();
-        timeout_at(deadline, join_all(groups.iter().map(|group| group.until(|ledger| !ledger.has_work())))).await.ok();
+        // Giving capacity back is safe only if we stay to watch what follows.
+        let done =
+            groups.iter().map(|group| group.until(|ledger| !ledger.has_work() && !ledger.is_watching_give_back()));
+        timeout_at(deadline, join_all(done)).await.ok();
         groups.retain(|group| group.inspect(|ledger, _| ledger.has_work()));
         groups
     }

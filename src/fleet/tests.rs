@@ -229,6 +229,17 @@ async fn draining_waits_for_accepted_writes_up_to_its_deadline() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn draining_stays_to_watch_a_give_back() {
+    let (model, fleet, group) = serve(Kind::Absolute, 0, Faults { sold_out: true, ..Faults::default() }).await;
+    group.increase(2).unwrap();
+    sleep(seconds(10)).await;
+    group.decrease(2).unwrap();
+    let began = Instant::now();
+    assert!(fleet.drain(began + seconds(25)).await.is_empty());
+    assert_eq!((model.world().state.size, began.elapsed()), (0, seconds(25)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_machine_that_two_groups_claim_has_no_group_and_cannot_be_deleted() {
     // The ids of their machines differ only in case, which is not compared.
     let fleet = start_fleet(

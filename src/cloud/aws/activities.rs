@@ -1,7 +1,7 @@
 //! Why a group is short of its size: launches that are under way, and the latest one if it failed.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     time::{Duration, SystemTime},
 };
 
@@ -9,6 +9,8 @@ use aws_sdk_autoscaling::{
     primitives::DateTime,
     types::{Activity, AutoScalingGroup, ScalingActivityStatusCode as Status},
 };
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::errors;
 use crate::cloud::{CloudError, ErrorKind, FailedLaunch, GroupState};
@@ -28,7 +30,23 @@ pub struct History {
     pub now: SystemTime,
 }
 
-/// A group whose description showed fewer machines than its size.
+/// When each group's size was last lowered. Only its activities can show a launch that slipped in just before.
+#[derive(Default)]
+pub struct Lowered(Mutex<HashMap<String, Instant>>);
+
+impl Lowered {
+    pub fn note(&self, group: &str) {
+        let mut lowered = self.0.lock();
+        lowered.retain(|_, at| at.elapsed() < LISTING_LAG);
+        lowered.insert(group.to_owned(), Instant::now());
+    }
+
+    pub fn is_recent(&self, group: &str) -> bool {
+        self.0.lock().get(group).is_some_and(|at| at.elapsed() < LISTING_LAG)
+    }
+}
+
+/// A group whose description may lack machines that are on their way.
 pub struct Shortfall {
     /// Every instance in that description, whatever its state.
     listed: HashSet<String>,

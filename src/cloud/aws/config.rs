@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Account, Aws,
+    activities::Lowered,
     catalog::Catalog,
     client::Client,
     credentials::Access,
@@ -79,7 +80,12 @@ impl Settings for Config {
             overrides: self.cloud_config.as_deref().map(endpoints::read_overrides).transpose()?.unwrap_or_default(),
         };
         let client = Client::new(access, context.meter);
-        let account = Account { client, catalog: Catalog::default(), memory_overhead: self.memory_overhead };
+        let account = Account {
+            client,
+            catalog: Catalog::default(),
+            memory_overhead: self.memory_overhead,
+            lowered: Lowered::default(),
+        };
         Ok(Arc::new(Aws { selection, account: Arc::new(account) }))
     }
 }

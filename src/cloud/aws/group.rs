@@ -14,6 +14,7 @@ use crate::{
 pub struct Group {
     pub account: Arc<Account>,
     pub name: String,
+    pub size: u32,
     pub weight: Option<Weight>,
     pub blueprint: Blueprint,
 }
@@ -28,6 +29,9 @@ impl GroupHandle for Group {
         let capacity = self.weight.ok_or_else(state::unequal_weights)?.units_of(size);
         let capacity =
             capacity.ok_or_else(|| CloudError::refused("TooLarge", "the size is beyond what AWS can count"))?;
+        if size < self.size {
+            self.account.lowered.note(&self.name);
+        }
         self.account.client.set_desired_capacity(&self.name, capacity).await?;
         Ok(Accepted::default())
     }

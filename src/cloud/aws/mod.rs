@@ -33,6 +33,7 @@ use futures::{StreamExt, stream};
 
 pub use self::config::Config;
 use self::{
+    activities::Lowered,
     catalog::Catalog,
     client::{Client, GROUPS_PER_CALL, GroupQuery},
     discovery::Selection,
@@ -54,6 +55,7 @@ struct Account {
     client: Client,
     catalog: Catalog,
     memory_overhead: Option<MemoryOverhead>,
+    lowered: Lowered,
 }
 
 /// Selected groups, by name.
@@ -115,7 +117,8 @@ impl Aws {
     async fn describe(&self, query: GroupQuery<'_>, found: &mut Found<Described>) -> Result<(), CloudError> {
         let keep_if_selected = |group| {
             if let Some(selected) = self.selection.select(&group) {
-                found.insert(selected.name.to_owned(), state::describe(&group, selected));
+                let just_lowered = self.account.lowered.is_recent(selected.name);
+                found.insert(selected.name.to_owned(), state::describe(&group, selected, just_lowered));
             }
         };
         self.account.client.describe_groups(query, keep_if_selected).await
@@ -137,7 +140,7 @@ impl Aws {
         if let Some(shortfall) = shortfall {
             shortfall.explain(&mut state, self.account.client.activities(name).await);
         }
-        let group = Group { account: self.account.clone(), name: name.to_owned(), weight, blueprint };
+        let group = Group { account: self.account.clone(), name: name.to_owned(), size: state.size, weight, blueprint };
         Observation { state, handle: Arc::new(group) }
     }
 }

@@ -18,11 +18,12 @@ pub struct Described {
     /// `None` if the group's sizes cannot be put in machines.
     pub weight: Option<Weight>,
     pub blueprint: Blueprint,
-    /// Set if the group has fewer machines than its size.
+    /// Set if a launch could be under way.
     pub shortfall: Option<Shortfall>,
 }
 
-pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>) -> Result<Described, CloudError> {
+/// `just_lowered` says that a launch may have begun under a higher size than the group has now.
+pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>, just_lowered: bool) -> Result<Described, CloudError> {
     let mut state = GroupState::default();
     let tags = Tags::of(group, &mut state.warnings);
     state.options = tags.patch.options;
@@ -40,7 +41,7 @@ pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>) -> Result<Desc
 
     let blueprint = Blueprint::of(group, tags);
     state.template_key = key_of(&blueprint);
-    let shortfall = (live_count < state.size).then(|| Shortfall::of(group));
+    let shortfall = (live_count < state.size || just_lowered).then(|| Shortfall::of(group));
     Ok(Described { state, weight, blueprint, shortfall })
 }
 
@@ -186,7 +187,7 @@ mod tests {
             let group = AutoScalingGroup::builder().mixed_instances_policy(policy.build());
             let group = group.min_size(sizes[0]).max_size(sizes[1]).desired_capacity(sizes[2]).build();
             let bounds = named.map(|(min, room)| Bounds { min, max: min.saturating_add(room) });
-            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }) {
+            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }, false) {
                 prop_assert!(state.bounds.min <= state.bounds.max);
                 prop_assert!(state.size.max(state.bounds.max) <= MAX_GROUP_SIZE);
             }

@@ -166,7 +166,7 @@ impl<'a> Draft<'a> {
     }
 
     async fn finish(self, machine: Option<MachineType>) -> Result<Template, CloudError> {
-        let Account { client, catalog, memory_overhead } = self.account;
+        let Account { client, catalog, memory_overhead, .. } = self.account;
         let Blueprint { tags, zones, zone_id, .. } = self.blueprint;
         let (family, zone) = (self.family(), zones.first().map_or("", String::as_str));
         let machine_type = machine.as_ref().map(|machine| &machine.name).or(self.type_names.first());

@@ -12,6 +12,7 @@ impl Ledger {
     pub fn expire(&mut self, now: Instant) {
         self.to_give_back.take_if(|owed| owed.until <= now);
         self.given_back.take_if(|given| given.until <= now);
+        self.failed_growth.take_if(|growth| growth.until <= now);
         self.hold.take_if(|hold| hold.until <= now);
         self.machines.departed.retain(|_, (left, _)| now < *left + REMEMBER_GONE);
         self.expire_placeholders(now);
@@ -32,7 +33,7 @@ impl Ledger {
                 && it.since + UNSENT_INCREASE <= now
         });
 
-        let message = format!("the cloud already wanted this machine, and began no launch in {} s", RELAUNCH.as_secs());
+        let message = format!("the cloud wants this machine, but began no launch in {} s", RELAUNCH.as_secs());
         self.fail_placeholders(
             &Failure::new(FailureKind::Other, "NoLaunch", &message),
             now,

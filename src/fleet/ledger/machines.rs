@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{ById, CallId, Event, Ledger, Phase, WriteId, count};
+use super::{ById, CallId, Event, Ledger, NodeKind, Phase, WriteId, count};
 use crate::{
     cloud::{Failure, Instance, InstanceId, InstanceState},
     fleet::timing::JOINED,
@@ -38,9 +38,13 @@ impl Machine {
         self.last_sighted.is_some_and(|sighted| now < sighted + JOINED)
     }
 
-    /// Whether deleting it as a failed launch would remove something that works.
-    pub fn is_alive(&self, now: Instant) -> bool {
-        self.phase == Phase::Running || self.has_joined(now)
+    /// Whether the autoscaler's reason for deleting it, which it does without draining, no longer holds.
+    pub fn is_spared_as(&self, kind: NodeKind, now: Instant) -> bool {
+        match kind {
+            NodeKind::Real | NodeKind::OtherMadeUp => false,
+            NodeKind::Unregistered => self.has_joined(now),
+            NodeKind::CreateError => self.phase == Phase::Running || self.has_joined(now),
+        }
     }
 
     fn update(&mut self, state: InstanceState) {
@@ -68,8 +72,8 @@ pub(super) struct Removal {
     pub since: Instant,
     /// The call that is waiting on it, and whose error would withdraw it.
     pub call: Option<CallId>,
-    /// It was asked for as a failed launch, so it is dropped if the machine turns out to be alive.
-    pub is_clean_up: bool,
+    /// What it was named as. Until it is sent, it is dropped if that turns out to be untrue.
+    pub kind: NodeKind,
     /// It waits for a trusted read that began after `since`.
     pub needs_read: bool,
     /// A batch with it was refused, so it is sent by itself.
@@ -156,7 +160,7 @@ impl Ledger {
             let Some(machine) = self.machines.listed.get(id).filter(|machine| machine.phase != Phase::Deleting) else {
                 return false;
             };
-            let spared = removal.is_clean_up && machine.is_alive(now);
+            let spared = machine.is_spared_as(removal.kind, now);
             if spared {
                 self.events.push(Event::Spared(id.clone()));
             }

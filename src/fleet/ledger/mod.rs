@@ -1,7 +1,7 @@
 //! One group's books: what the cloud last said, plus what we have promised since.
 //!
-//! The ledger does no I/O and has no clock. [`requests`] enter it, [`reads`] and the ends of [`writes`] update it,
-//! and from it follow what we [`report`] and what to [`plan`] next.
+//! The ledger does no I/O and has no clock. [`requests`] enter it, [`reads`] and the ends of [`writes`] and their
+//! [`operations`] update it, and from it follow what we [`report`] and what to [`plan`] next.
 //!
 //! It believes in one `size`: the cloud's, once every accepted write is counted. The part of that size that has no
 //! machine is the gap, and each unit of the gap is either an awaited placeholder or written off. So
@@ -12,6 +12,7 @@
 
 mod expiry;
 mod machines;
+mod operations;
 mod placeholders;
 mod plan;
 mod reads;
@@ -28,8 +29,9 @@ use tokio::time::Instant;
 
 use self::{
     machines::{Machines, Removal},
+    operations::{FailedGrowth, Open},
     placeholders::Placeholder,
-    writes::{Open, Unfinished},
+    writes::Unfinished,
 };
 pub use self::{
     placeholders::{PlaceholderIds, placeholder_group},
@@ -67,6 +69,7 @@ pub struct Ledger {
     unfinished: Option<Unfinished>,
     /// Accepted writes whose operations are still running.
     open: Vec<Open>,
+    failed_growth: Option<FailedGrowth>,
     last_write: WriteId,
     /// `DeleteNodes` calls that are waiting for an answer, with their refusal once there is one.
     calls: IndexMap<CallId, Option<Refusal>>,
@@ -74,6 +77,8 @@ pub struct Ledger {
     hold: Option<Hold>,
     /// The latest failed launch that a read has shown, and how many different ones there have been.
     last_failed_launch: (String, u64),
+    /// How many there had been when we last grew the group.
+    failures_before_growth: u64,
     /// What last kept a write from going out, to explain it if it expires.
     last_error: Option<CloudError>,
     times: Times,
@@ -144,7 +149,11 @@ pub enum Event {
         count: u32,
         failure: Failure,
     },
-    Held(Failure),
+    /// `is_new` unless it prolongs a hold.
+    Held {
+        cause: Failure,
+        is_new: bool,
+    },
     /// A machine that was reported as deleting is running again.
     DeleteAbandoned {
         id: InstanceId,
@@ -171,11 +180,13 @@ impl Ledger {
             given_back: None,
             unfinished: None,
             open: Vec::new(),
+            failed_growth: None,
             last_write: 0,
             calls: IndexMap::default(),
             last_call: 0,
             hold: None,
             last_failed_launch: (String::new(), 0),
+            failures_before_growth: 0,
             last_error: None,
             times: Times {
                 heard: began,
@@ -207,9 +218,15 @@ impl Ledger {
     /// Records launches that have just failed. Only a failure of what we were `asked` for starts a hold.
     fn launches_failed(&mut self, count: u32, failure: &Failure, asked: bool, now: Instant) {
         self.events.push(Event::LaunchesFailed { count, failure: failure.clone() });
-        if asked && failure.is_out_of_resources() && !self.capacity_hold.is_zero() {
-            self.hold(failure, now);
-            self.events.push(Event::Held(failure.clone()));
+        if asked {
+            self.hold_if_short(failure, now);
+        }
+    }
+
+    fn hold_if_short(&mut self, cause: &Failure, now: Instant) {
+        if cause.is_out_of_resources() && !self.capacity_hold.is_zero() {
+            let is_new = self.hold(cause, now);
+            self.events.push(Event::Held { cause: cause.clone(), is_new });
         }
     }
 

@@ -62,7 +62,7 @@ pub(super) enum Stage {
     Unsent,
     /// Part of the unfinished write.
     Sending,
-    /// Part of the gap. With `launch_by`, the cloud had been given up on and must show a launch by then.
+    /// Part of the gap. With `launch_by`, it fails unless the cloud shows a launch by then.
     Awaited {
         write: Option<WriteId>,
         launch_by: Option<Instant>,
@@ -116,6 +116,10 @@ impl Ledger {
     /// Makes the gap in the books match the size and the machines. `withdrawn` is how far someone else has just
     /// lowered the size; any other shrinking of the gap means that machines have turned up.
     pub(super) fn reconcile(&mut self, withdrawn: u32, now: Instant) {
+        if self.is_gone() {
+            self.remove_placeholders(now, |_| true);
+            return;
+        }
         self.placeholders.retain(|placeholder| !self.machines.listed.contains_key(&placeholder.id));
         let (booked, actual) = (self.gap(), self.size.saturating_sub(self.counted_machines()));
         let opened = Stage::Awaited { write: None, launch_by: None };

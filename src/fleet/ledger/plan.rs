@@ -45,7 +45,7 @@ impl Ledger {
     /// a size from.
     pub fn next_step(&mut self, fresh: bool, now: Instant) -> Step {
         self.expire(now);
-        if self.times.gone.is_some() || !self.has_work() {
+        if !self.has_work() {
             self.times.next_read.attempts = 0;
             return Step::Wait(None);
         }
@@ -67,11 +67,19 @@ impl Ledger {
 
     /// Whether a write is owed, on the wire or in doubt.
     pub fn has_work(&self) -> bool {
+        if self.is_gone() {
+            return self.is_writing();
+        }
         self.unfinished.is_some()
             || self.placeholders_in(Stage::Unsent).next().is_some()
             || self.unaccepted_removals() > 0
             || self.spare_capacity() > 0
             || self.endangered_machines() > 0
+    }
+
+    /// Whether a launch may yet turn out to have slipped in as capacity was given back.
+    pub fn is_watching_give_back(&self) -> bool {
+        self.given_back.is_some()
     }
 
     fn repeat(&mut self, fresh: bool) -> Option<Write> {
@@ -157,7 +165,8 @@ impl Ledger {
     fn spare_capacity(&self) -> u32 {
         let (Some(owed), Some(floor)) = (self.to_give_back, self.cloud.floor) else { return 0 };
         // So soon after growing, launches may be under way that no read shows yet, unless they are seen to fail.
-        if self.cloud.failed_launch.is_none() && self.earlier_sizes.iter().any(|earlier| earlier.size < self.size) {
+        let are_failing = self.cloud.failed_launch.is_some() && self.last_failed_launch.1 > self.failures_before_growth;
+        if !are_failing && self.earlier_sizes.iter().any(|earlier| earlier.size < self.size) {
             return 0;
         }
         let unclaimed = self.gap().saturating_sub(self.cloud.launching);

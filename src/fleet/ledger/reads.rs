@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use tokio::time::Instant;
 
-use super::{Ledger, machines::RemovalStage, placeholders::Stage};
+use super::{Event, Ledger, machines::RemovalStage, placeholders::Stage};
 use crate::{
     cloud::{CloudError, GroupState, InstanceId, InstanceState},
     fleet::timing::{CLOCK_SKEW, FAILURE_LOOK_BACK, READ_LAG},
@@ -24,6 +24,9 @@ pub(super) struct Shown<'a> {
 impl Ledger {
     /// Takes in a read that began at `began`, and says whether it was trusted.
     pub fn observe(&mut self, mut state: GroupState, began: Instant, now: Instant) -> bool {
+        if self.is_gone() && began < self.times.current_from {
+            return false;
+        }
         self.times.heard = now;
         self.times.gone = None;
         let instances = std::mem::take(&mut state.instances);
@@ -46,6 +49,7 @@ impl Ledger {
             self.review_removals(began, now);
         }
         self.reconcile(withdrawn, now);
+        self.blame_failed_growth(withdrawn, now);
         self.explain_gap(began, now);
         trusted
     }
@@ -53,9 +57,13 @@ impl Ledger {
     fn judge(&mut self, shown: &Shown<'_>, now: Instant) -> bool {
         // Promises lapse by the time of a read and not by the clock, or an outage would undo them unseen.
         self.earlier_sizes.retain(|earlier| shown.began < earlier.until);
-        self.removals.retain(|_, removal| match removal.stage {
-            RemovalStage::Accepted { until: Some(until), .. } => shown.began < until,
-            _ => true,
+        self.removals.retain(|id, removal| {
+            let lapsed = matches!(removal.stage, RemovalStage::Accepted { until: Some(at), .. } if at <= shown.began);
+            if lapsed && shown.survivors.contains(id) {
+                let cause = "the cloud accepted the delete, but did not carry it out".to_owned();
+                self.events.push(Event::DeleteAbandoned { id: id.clone(), cause });
+            }
+            !lapsed
         });
         if shown.began < self.times.current_from || self.is_writing() {
             return false;
@@ -66,8 +74,9 @@ impl Ledger {
         !size_lags && !list_lags
     }
 
+    /// A cloud may take a delete of several machines off its size one by one, so every size on the way counts.
     pub(super) fn was_size_lately(&self, size: u32) -> bool {
-        self.earlier_sizes.iter().any(|earlier| earlier.size == size)
+        self.earlier_sizes.iter().any(|earlier| earlier.size == size || (self.size < size && size < earlier.size))
     }
 
     /// Puts the cloud's reason for not launching on the placeholders that it concerns.
@@ -108,10 +117,10 @@ impl Ledger {
         }
         self.times.gone = Some(now);
         self.times.current_from = began;
-        self.remove_placeholders(now, |_| true);
         self.removals.retain(|_, removal| removal.stage != RemovalStage::Queued);
         (self.written_off, self.to_give_back, self.given_back) = (0, None, None);
         self.update_machines(Vec::new(), true, now);
+        self.reconcile(0, now);
         true
     }
 }

@@ -16,13 +16,14 @@ use crate::{
 
 pub type CallId = u64;
 
-/// Whether a node is real, or why the autoscaler made it up from an id in our list.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Whether a node is real, or why the autoscaler made it up from an id in our list. A delete as a later kind has
+/// more conditions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NodeKind {
     Real,
+    OtherMadeUp,
     Unregistered,
     CreateError,
-    OtherMadeUp,
 }
 
 #[derive(Debug, Clone)]
@@ -84,21 +85,20 @@ impl Ledger {
             if let Some(removal) = self.removals.get_mut(id) {
                 // This call's OK stands even if the first call ends in an error.
                 removal.call = None;
-                removal.is_clean_up &= *kind == NodeKind::CreateError;
+                removal.kind = removal.kind.min(*kind);
             } else if *kind == NodeKind::Real {
                 self.sighted(id, now);
-            } else if !machines.contains_key(id) && self.machines.listed.get(id).is_some_and(|it| it.is_alive(now)) {
+            } else if self.machines.listed.get(id).is_some_and(|machine| machine.is_spared_as(*kind, now)) {
                 self.events.push(Event::Spared(id.clone()));
             }
         }
         for (id, kind) in machines {
-            let is_clean_up = kind == NodeKind::CreateError;
             let removal = Removal {
                 stage: RemovalStage::Queued,
                 since: now,
                 call: Some(self.last_call),
-                is_clean_up,
-                needs_read: is_clean_up,
+                kind,
+                needs_read: kind == NodeKind::CreateError,
                 alone: false,
                 failed_operations: 0,
             };
@@ -119,12 +119,7 @@ impl Ledger {
                 continue;
             }
             if let Some((id, machine)) = self.machines.listed.get_key_value(id) {
-                let spared = match kind {
-                    NodeKind::Real | NodeKind::OtherMadeUp => false,
-                    NodeKind::Unregistered => machine.has_joined(now),
-                    NodeKind::CreateError => machine.is_alive(now),
-                };
-                if !spared && machine.phase != Phase::Deleting {
+                if !machine.is_spared_as(*kind, now) && machine.phase != Phase::Deleting {
                     machines.insert(id.clone(), *kind);
                 }
             } else if let Some(announced) = placeholders.get(id) {
@@ -155,6 +150,11 @@ impl Ledger {
             machine.last_sighted = Some(now);
             if machine.id.as_str() != id.as_str() {
                 machine.id = id.clone();
+            }
+            let queued = self.removals.get(id).filter(|removal| removal.stage == RemovalStage::Queued);
+            if queued.is_some_and(|removal| machine.is_spared_as(removal.kind, now)) {
+                self.removals.shift_remove(id);
+                self.events.push(Event::Spared(id.clone()));
             }
         } else if let Some(announced) = self.placeholders.iter().find(|placeholder| placeholder.id == *id)
             && !self.placeholder_ids.could_have_made(id)

@@ -1,23 +1,21 @@
-//! What becomes of a write: accepted, refused, in doubt, and later the end of its operation.
+//! What becomes of a write on the wire: accepted, refused or in doubt.
 
 use tokio::time::Instant;
 
 use super::{
     Action, Allowance, Event, Ledger, Retry, Write, WriteId, count,
     machines::{Removal, RemovalStage},
+    operations::Open,
     placeholders::{Stage, take_one},
     reads::Shown,
 };
 use crate::{
-    cloud::{Accepted, CloudError, ErrorKind, Failure, InstanceId, Progress},
+    cloud::{Accepted, CloudError, ErrorKind, InstanceId},
     fleet::{
         Refusal,
         timing::{GIVE_BACK_WATCH, LONG_WATCH, READ_LAG, RELAUNCH},
     },
 };
-
-/// How many of a machine's delete operations may fail or be cut short before we give up on it.
-const MOST_FAILED_OPERATIONS: u32 = 3;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
@@ -46,16 +44,6 @@ impl Unfinished {
     pub fn new(write: Write, purpose: Purpose, failures_before: u64, now: Instant) -> Self {
         Self { write, purpose, on_the_wire: true, repeats: 0, first_sent: now, failures_before, doubt: None }
     }
-}
-
-pub(super) struct Open {
-    write: WriteId,
-    /// How many machines it adds; none for a delete.
-    adds: u32,
-    /// Whether it sets the size, and so answers for earlier growth too.
-    is_absolute: bool,
-    /// How far the size has fallen since, by no doing of ours.
-    pub withdrawn: u32,
 }
 
 impl Ledger {
@@ -105,7 +93,9 @@ impl Ledger {
         };
         if applied {
             if let Some(unfinished) = self.unfinished.take() {
+                let write = unfinished.write.id;
                 self.accept(unfinished, &Accepted::default(), now);
+                self.expect_launches(write, now);
             }
         } else if shown.began >= *ended + READ_LAG {
             if !unchanged {
@@ -119,12 +109,12 @@ impl Ledger {
     fn accept(&mut self, unfinished: Unfinished, accepted: &Accepted, now: Instant) {
         let (write, is_followed) = (unfinished.write.id, accepted.operation.is_some());
         let before = self.size;
+        // Some clouds change the size only as the operation runs.
+        let until = now + if is_followed { LONG_WATCH } else { READ_LAG };
         match &unfinished.write.action {
-            Action::Resize { to, .. } => self.promise_size(*to, write, now + READ_LAG),
-            Action::Create { count, .. } => self.promise_size(before + count, write, now + READ_LAG),
+            Action::Resize { to, .. } => self.promise_size(*to, write, until),
+            Action::Create { count, .. } => self.promise_size(before + count, write, until),
             Action::Delete(ids) => {
-                // Some clouds lower the size only as the operation ends.
-                let until = now + if is_followed { LONG_WATCH } else { READ_LAG };
                 self.promise_size(before.saturating_sub(count(ids)), write, until);
                 self.mark_deleted(write, (!is_followed).then_some(until));
             }
@@ -132,7 +122,7 @@ impl Ledger {
         let mut adds = 0;
         match unfinished.purpose {
             Purpose::Grow { count, taken_up } => {
-                adds = count;
+                (adds, self.failures_before_growth) = (count, unfinished.failures_before);
                 self.written_off = self.written_off.saturating_sub(taken_up);
                 let still_wanted = self.await_launches(&unfinished, taken_up, &accepted.instances, now);
                 self.write_off(count.saturating_sub(still_wanted), now);
@@ -220,60 +210,6 @@ impl Ledger {
             self.removals.retain(|_, removal| removal.call != call || removal.stage != RemovalStage::Queued);
         } else {
             self.events.push(Event::DeleteAbandoned { id: id.clone(), cause: error.to_string() });
-        }
-    }
-
-    /// Takes in the end of a write's operation. One that is still running is no longer followed.
-    pub fn operation_ended(&mut self, write: WriteId, outcome: &Progress, now: Instant) {
-        let Some(open) = self.open.extract_if(.., |open| open.write == write).last() else { return };
-        for earlier in self.earlier_sizes.iter_mut().filter(|earlier| earlier.write == write) {
-            earlier.until = earlier.until.min(now + READ_LAG);
-        }
-        match outcome {
-            Progress::Failed(failure) if open.adds > 0 => self.growth_failed(&open, failure, now),
-            Progress::Failed(failure) => self.retry_removals(write, &failure.to_string(), now),
-            Progress::Preempted => self.retry_removals(write, "newer operations kept cutting the delete short", now),
-            Progress::Succeeded | Progress::Running { .. } => {}
-        }
-        for removal in self.removals.values_mut() {
-            if removal.stage == (RemovalStage::Accepted { write, until: None }) {
-                removal.stage = RemovalStage::Accepted { write, until: Some(now + READ_LAG) };
-            }
-        }
-        self.reconcile(0, now);
-    }
-
-    fn growth_failed(&mut self, open: &Open, failure: &Failure, now: Instant) {
-        // If the cloud has already taken the capacity back, new placeholders have to carry the failure.
-        self.add_placeholders(open.withdrawn.min(open.adds), Stage::refused(now), true, now);
-        self.fail_placeholders(failure, now, |placeholder| match placeholder.stage {
-            Stage::Awaited { write, .. } => write == Some(open.write) || (open.is_absolute && write < Some(open.write)),
-            Stage::Refused { .. } => true,
-            Stage::Unsent | Stage::Sending => false,
-        });
-    }
-
-    /// Counts the machines of a failed delete as part of the size again, and queues those that have tries left.
-    fn retry_removals(&mut self, write: WriteId, cause: &str, now: Instant) {
-        let mut restored = 0;
-        self.removals.retain(|id, removal| {
-            if removal.stage != (RemovalStage::Accepted { write, until: None })
-                || !self.machines.listed.contains_key(id)
-            {
-                return true;
-            }
-            restored += 1;
-            removal.failed_operations += 1;
-            (removal.stage, removal.since, removal.needs_read) = (RemovalStage::Queued, now, true);
-            let has_tries_left = removal.failed_operations < MOST_FAILED_OPERATIONS;
-            if !has_tries_left {
-                self.events.push(Event::DeleteAbandoned { id: id.clone(), cause: cause.to_owned() });
-            }
-            has_tries_left
-        });
-        if restored > 0 {
-            self.promise_size(self.size + restored, write, now + READ_LAG);
-            (self.times.current_from, self.times.touched) = (now, Some(now));
         }
     }
 }

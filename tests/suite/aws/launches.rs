@@ -82,6 +82,16 @@ async fn a_launch_that_slips_in_has_its_capacity_restored_before_aws_scales_in()
 }
 
 #[tokio::test]
+async fn a_launch_that_slips_in_is_seen_in_the_activities_before_it_is_listed() {
+    let (aws, server) = serve(&[pool().size(7).limit(6, Shortage::Stockout)], |_| {}).await;
+    let failed = server.failed(POOL, 1).await;
+    let slips_in = Fault::After(Box::new(|account| account.group(POOL).launch_unseen()));
+    aws.edit(|account| account.next("SetDesiredCapacity", slips_in));
+    server.clean_up(POOL, &failed).await.unwrap();
+    until("the size is restored", async || resizes(&aws) == [6, 7]).await;
+}
+
+#[tokio::test]
 async fn capacity_is_given_back_down_to_the_minimum_and_the_rest_written_off() {
     let (aws, server) =
         serve(&[GroupSpec { min: 30, max: 40, ..pool() }.size(35).limit(1, Shortage::Quota)], |_| {}).await;

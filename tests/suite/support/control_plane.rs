@@ -37,14 +37,16 @@ impl ControlPlane {
             .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
         this.spawn("etcd", &mut etcd);
 
-        this.write("key", &rcgen::KeyPair::generate().unwrap().serialize_pem());
+        let key = rcgen::KeyPair::generate().unwrap();
+        this.write("key", &key.serialize_pem());
+        this.write("key.pub", &key.public_key_pem());
         this.write("tokens", USERS);
         let mut api_server = program("kube-apiserver");
         api_server
             .args([format!("--etcd-servers={clients}"), format!("--secure-port={port}")])
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
             .args(["--cert-dir=.", "--token-auth-file=tokens", "--authorization-mode=RBAC"])
-            .args(["--service-account-key-file=key", "--service-account-signing-key-file=key"])
+            .args(["--service-account-key-file=key.pub", "--service-account-signing-key-file=key"])
             .args([
                 "--service-account-issuer=local",
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",

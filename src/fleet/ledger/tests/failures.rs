@@ -37,6 +37,7 @@ fn a_failure_outlives_capacity_that_the_cloud_takes_back_before_or_after_it() {
         books.increase(1);
         books.write_after(batching(group(1, "a")));
         books.answer(Ok(followed()));
+        books.read(batching(group(2, "a")));
         books.wait(60);
         if !fails_first {
             books.read(batching(group(1, "a")));
@@ -136,4 +137,56 @@ fn a_clean_up_looks_again_and_spares_a_machine_that_came_up() {
     books.clean_up();
     assert_eq!((books.ledger.target(), books.ledger.next_step(false, books.now)), (0, Step::Read));
     assert_eq!((books.write_after(batching(group(2, "a b!"))), books.shows()), (delete("b"), "1: a b-".into()));
+}
+
+#[test]
+fn a_failed_operation_is_reported_even_if_its_machines_vanish_unfailed() {
+    for size_after in [1, 3] {
+        let mut books = Books::new(batching(group(1, "a")));
+        books.increase(2);
+        books.write_after(batching(group(1, "a")));
+        books.answer(Ok(followed()));
+        books.read(batching(group(3, "a b+ c+")));
+        books.wait(60);
+        books.end_operation(Progress::Failed(stockout()));
+        assert!(matches!(books.ledger.increase(1, books.now), Err(Refusal::Held { .. })));
+        books.read(batching(group(size_after, "a b- c-")));
+        assert_eq!(books.shows(), "3: a b- c- 3! 4!");
+    }
+}
+
+#[test]
+fn growth_that_no_operation_will_answer_for_fails_if_nothing_launches() {
+    for answer in [Err(error(ErrorKind::Unknown)), Ok(followed())] {
+        let mut books = Books::new(batching(group(0, "")));
+        books.increase(1);
+        books.write_after(batching(group(0, "")));
+        books.answer(answer);
+        books.read(batching(group(1, "")));
+        books.end_operation(Progress::Running { retry_after: None });
+        books.wait(60);
+        assert_eq!(books.shows(), "1: 1!");
+    }
+}
+
+#[test]
+fn a_machine_that_joins_while_its_delete_waits_is_spared() {
+    let mut books = Books::new(group(3, "a b! c"));
+    for (machine, kind) in [("a", NodeKind::Unregistered), ("b", NodeKind::CreateError), ("c", NodeKind::Real)] {
+        books.delete(machine, kind).unwrap();
+        books.ledger.sighted(&machine.into(), books.now);
+    }
+    assert_eq!(books.shows(), "2: a b c-");
+}
+
+#[test]
+fn an_old_failure_does_not_clear_a_give_back_just_after_growing() {
+    let mut books = two_failed();
+    books.wait(180);
+    books.increase(1);
+    books.write_after(failing(group(3, "a"), "first"));
+    books.accept();
+    books.clean_up();
+    assert_eq!(books.write_after(failing(group(4, "a"), "first")), None);
+    assert_eq!(books.write_after(failing(group(4, "a"), "second")), resize(4, 2));
 }

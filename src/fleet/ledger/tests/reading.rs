@@ -44,6 +44,40 @@ fn a_lagging_read_undoes_no_delete_whichever_half_of_it_lags() {
 }
 
 #[test]
+fn a_size_that_shows_only_some_of_a_delete_is_not_believed() {
+    let mut books = Books::new(batching(group(4, "a b c d")));
+    books.delete("b c d", NodeKind::Real).unwrap();
+    books.write_after(batching(group(4, "a b c d")));
+    books.answer(Ok(followed()));
+    books.increase(1);
+    assert_eq!((books.write_after(batching(group(3, "a b- c- d-"))), books.ledger.target()), (None, 2));
+}
+
+#[test]
+fn growth_that_a_slow_operation_has_yet_to_apply_is_not_forgotten() {
+    let mut books = Books::new(group(1, "a"));
+    books.increase(2);
+    books.write_after(group(1, "a"));
+    books.answer(Ok(followed()));
+    books.wait(120);
+    books.increase(1);
+    assert_eq!((books.write_after(group(1, "a")), books.ledger.target()), (None, 4));
+}
+
+#[test]
+fn a_group_that_is_gone_stays_empty_whatever_ends_later() {
+    let mut books = Books::new(group(1, "a"));
+    books.increase(2);
+    books.write_after(group(1, "a"));
+    let earlier = books.now;
+    books.wait(1);
+    assert!(books.ledger.observe_gone(books.now, books.now));
+    books.accept();
+    books.ledger.observe(group(1, "a"), earlier, books.now);
+    assert_eq!((books.shows(), books.ledger.has_work()), ("0:".into(), false));
+}
+
+#[test]
 fn a_read_that_overlaps_a_write_does_not_count_it_twice() {
     let mut books = Books::new(group(1, "a"));
     books.increase(2);
@@ -77,6 +111,7 @@ fn promises_expire_but_only_on_a_read() {
     books.read(group(2, "a b"));
     assert_eq!(books.shows(), "2: a b");
     assert!(!books.ledger.has_promises());
+    assert!(books.ledger.take_events().iter().any(|event| matches!(event, Event::DeleteAbandoned { .. })));
 }
 
 #[test]
