@@ -159,7 +159,7 @@ fn to_document(node: k8s::Node) -> NodeDocument {
     json!({
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": metadata.name, "labels": metadata.labels, "annotations": metadata.annotations},
+        "metadata": {"name": metadata.name, "labels": metadata.labels},
         "spec": {"taints": taints.collect::<Vec<_>>()},
         "status": {
             "capacity": amounts(status.capacity),

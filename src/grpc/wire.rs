@@ -105,9 +105,8 @@ pub fn to_node(template: &Template) -> k8s::Node {
     k8s::Node {
         metadata: Some(k8s::ObjectMeta {
             name: Some(template.name.clone()),
-            namespace: None,
             labels: template.labels.clone(),
-            annotations: template.annotations.clone(),
+            ..k8s::ObjectMeta::default()
         }),
         spec: Some(k8s::NodeSpec { provider_id: None, taints: taints.collect() }),
         status: Some(k8s::NodeStatus {

@@ -28,7 +28,6 @@ pub struct Template {
     /// The fleet names it.
     pub name: String,
     pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub capacity: Resources,
     pub allocatable: Resources,

@@ -24,7 +24,6 @@ use crate::{
 };
 
 const KUBE_ENV_KEY: &str = "kube-env";
-const ANNOTATION_PREFIX: &str = "cluster-autoscaler/gce/";
 
 /// The label by which Google's persistent disks are bound to a zone.
 const DISK_ZONE_LABEL: &str = "topology.gke.io/zone";
@@ -190,14 +189,6 @@ fn add_disks(template: &mut Template, disks: &[AttachedDisk], env: &KubeEnv) -> 
     };
     if let Some(bytes) = storage {
         template.set_resource(resource::EPHEMERAL_STORAGE, Quantity::from_units(bytes));
-    }
-    for (name, value) in [
-        ("boot-disk-size", boot_gib.map(|size| size.to_string())),
-        ("boot-disk-type", boot.and_then(|boot| boot.disk_type.clone())),
-        ("local-ssd-count", (attached_ssds > 0).then(|| attached_ssds.to_string())),
-        ("ephemeral-storage-local-ssd", env.blocks_boot_disk.then(|| "true".into())),
-    ] {
-        template.annotations.extend(value.map(|value| (format!("{ANNOTATION_PREFIX}{name}"), value)));
     }
     Ok(())
 }

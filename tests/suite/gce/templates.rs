@@ -56,8 +56,6 @@ async fn a_gke_node_comes_out_to_the_byte() {
         "topology.kubernetes.io/zone": "us-central1-a", "topology.gke.io/zone": "us-central1-a",
     });
     assert_eq!(json!(node.labels), labels);
-    assert_eq!(node.annotations["cluster-autoscaler/gce/boot-disk-size"], "100");
-    assert_eq!(node.annotations["cluster-autoscaler/gce/boot-disk-type"], "pd-balanced");
 }
 
 #[tokio::test]
@@ -87,7 +85,6 @@ async fn a_node_with_gpus_and_local_ssds_comes_out_to_the_byte() {
     assert_eq!(figures(&node.capacity), [8000, 31_568_680_715, 791_251_738_624]);
     assert_eq!(figures(&node.allocatable), [7900, 29_316_339_467, 658_439_473_562]);
     assert_eq!([&node.capacity["nvidia.com/gpu"], &node.allocatable["nvidia.com/gpu"]], ["2", "2"]);
-    assert_eq!(node.annotations["cluster-autoscaler/gce/local-ssd-count"], "4");
 }
 
 #[tokio::test]
@@ -128,7 +125,6 @@ async fn a_blocked_boot_disk_offers_no_storage() {
     let node =
         node_of(with_local_ssds(template("e2-medium", 100, &kube_env("BLOCK_EPH_STORAGE_BOOT_DISK=true")), 1)).await;
     assert!(!node.capacity.contains_key("ephemeral-storage"));
-    assert_eq!(node.annotations["cluster-autoscaler/gce/ephemeral-storage-local-ssd"], "true");
 }
 
 #[tokio::test]

@@ -37,7 +37,6 @@ pub struct Instance {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Template {
     pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
     /// As `key=value:Effect`.
     pub taints: Vec<String>,
     pub capacity: BTreeMap<String, String>,
@@ -146,7 +145,6 @@ impl Client {
         };
         Ok(Template {
             labels: metadata.labels,
-            annotations: metadata.annotations,
             taints: spec.taints.iter().map(|t| format!("{}={}:{}", t.key(), t.value(), t.effect())).collect(),
             capacity: amounts(status.capacity),
             allocatable: amounts(status.allocatable),
