@@ -8,6 +8,7 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 RUN mkdir -p src benches/figures \
     && echo 'fn main() {}' > src/main.rs \
+    && touch src/lib.rs \
     && cp src/main.rs build.rs \
     && cp src/main.rs benches/figures/main.rs \
     && cargo build --release --locked --no-default-features --features "$CLOUDS"
@@ -16,7 +17,7 @@ COPY build.rs ./
 COPY proto proto
 COPY src src
 # Copied files keep their times, which cargo would take for older than the empty crate's.
-RUN touch build.rs src/main.rs \
+RUN touch build.rs src/lib.rs src/main.rs \
     && cargo build --release --locked --no-default-features --features "$CLOUDS"
 
 FROM gcr.io/distroless/cc-debian12:nonroot

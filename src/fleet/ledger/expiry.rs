@@ -46,6 +46,9 @@ impl Ledger {
             removal.stage == RemovalStage::Queued && removal.since + UNSENT_DELETE <= now
         };
         let abandoned: Vec<_> = self.removals.extract_if(.., overdue).collect();
+        if !abandoned.is_empty() {
+            self.reconcile(0, now);
+        }
         for (id, _) in abandoned {
             let cause = format!("the delete could not be sent in {} s: {}", UNSENT_DELETE.as_secs(), self.obstacle());
             self.events.push(Event::DeleteAbandoned { id, cause });

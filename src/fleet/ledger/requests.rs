@@ -155,6 +155,7 @@ impl Ledger {
             if queued.is_some_and(|removal| machine.is_spared_as(removal.kind, now)) {
                 self.removals.shift_remove(id);
                 self.events.push(Event::Spared(id.clone()));
+                self.reconcile(0, now);
             }
         } else if let Some(announced) = self.placeholders.iter().find(|placeholder| placeholder.id == *id)
             && !self.placeholder_ids.could_have_made(id)

@@ -178,3 +178,18 @@ fn a_decrease_retires_placeholders_and_nothing_else() {
     books.wait(30);
     assert_eq!(books.write_after(group(3, "a b+")), resize(3, 2));
 }
+
+#[test]
+fn dropping_the_delete_of_a_machine_that_has_left_keeps_the_list_as_long_as_the_target() {
+    let drop_by_joining = |books: &mut Books| books.ledger.sighted(&"a".into(), books.now);
+    for drop_delete in [drop_by_joining, |books: &mut Books| books.wait(300)] {
+        let mut books = Books::new(group(1, "a"));
+        let earlier = books.now;
+        books.wait(1);
+        books.read(group(1, "a"));
+        books.delete("a", NodeKind::Unregistered).unwrap();
+        books.ledger.observe(group(1, "a-"), earlier, books.now);
+        drop_delete(&mut books);
+        assert_eq!(books.shows(), "1: a- 1+");
+    }
+}
