@@ -1,5 +1,7 @@
 //! The boundary between the fleet and a cloud. Backends translate; what to write, and when, is the fleet's to decide.
 
+mod cache;
+mod endpoint;
 mod error;
 mod id;
 mod ini;
@@ -25,6 +27,8 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 pub use self::{
+    cache::Cache,
+    endpoint::{Endpoint, TokenEndpoint},
     error::{CloudError, ErrorKind, Failure, FailureKind, plain_text},
     id::InstanceId,
     meter::Meter,

@@ -30,6 +30,20 @@ pub struct Flags {
     pub regional: bool,
 }
 
+impl Flags {
+    pub fn named_groups<Name: FromStr<Err: fmt::Display>>(&self) -> anyhow::Result<Vec<NamedGroup<Name>>> {
+        parse_each("--nodes", &self.nodes)
+    }
+
+    pub fn discovery_specs<Spec: FromStr<Err: fmt::Display>>(&self) -> anyhow::Result<Vec<Spec>> {
+        parse_each("--node-group-auto-discovery", &self.auto_discovery)
+    }
+}
+
+fn parse_each<T: FromStr<Err: fmt::Display>>(flag: &str, values: &[String]) -> anyhow::Result<Vec<T>> {
+    values.iter().map(|text| text.parse().map_err(|error| anyhow::anyhow!("{flag}: {error:#}"))).collect()
+}
+
 pub struct Context {
     /// The entry's name, or else its provider.
     pub name: String,

@@ -5,14 +5,13 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 
 use super::{
-    cache::Cache,
     client::{Client, TYPES_PER_CALL},
     image::{Image, PARAMETER_PREFIX},
     launch::{Settings, Source, TemplateRef},
     machine_types::MachineType,
     nodegroup::{Nodegroup, NodegroupRef},
 };
-use crate::cloud::{CloudError, ErrorKind};
+use crate::cloud::{Cache, CloudError, ErrorKind};
 
 /// For what a user may edit. Long enough for the groups of one round of templates to share a call.
 const BRIEFLY: Duration = Duration::from_mins(1);

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, str::FromStr, sync::Arc};
 
-use anyhow::{Context as _, ensure};
+use anyhow::ensure;
 use serde::Deserialize;
 
 use super::{
@@ -12,11 +12,11 @@ use super::{
     client::Client,
     credentials::Access,
     discovery::{GroupName, Selection, TagSpec},
-    endpoints::{self, Endpoint, Region},
+    endpoints::{self, Region},
     kubelet::MemoryOverhead,
 };
 use crate::{
-    cloud::{Cloud, Context, Flags, Gpus, NamedGroup, Settings},
+    cloud::{Cloud, Context, Endpoint, Flags, Gpus, NamedGroup, Settings},
     node::{
         Invalid,
         scalar::{self, deserialize_from_str},
@@ -55,11 +55,9 @@ pub struct Config {
 impl Settings for Config {
     fn from_flags(flags: &Flags) -> anyhow::Result<Self> {
         ensure!(!flags.regional, "--regional does not apply to aws, where a group may always span zones");
-        let nodes: Result<_, _> = flags.nodes.iter().map(|text| text.parse()).collect();
-        let auto_discovery: Result<_, _> = flags.auto_discovery.iter().map(|text| text.parse()).collect();
         Ok(Self {
-            nodes: nodes.context("--nodes")?,
-            auto_discovery: auto_discovery.context("--node-group-auto-discovery")?,
+            nodes: flags.named_groups()?,
+            auto_discovery: flags.discovery_specs()?,
             cloud_config: flags.cloud_config.clone(),
             ..Self::default()
         })

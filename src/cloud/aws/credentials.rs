@@ -3,8 +3,8 @@
 use aws_config::{BehaviorVersion, Region as SdkRegion, SdkConfig, retry::RetryConfig, sts::AssumeRoleProvider};
 use aws_sdk_autoscaling::config::SharedCredentialsProvider;
 
-use super::endpoints::{Endpoint, Overrides, Region};
-use crate::cloud::{CloudError, ErrorKind};
+use super::endpoints::{Overrides, Region};
+use crate::cloud::{CloudError, Endpoint, ErrorKind};
 
 /// How calls made under `roleArn` appear in CloudTrail.
 const ROLE_SESSION_NAME: &str = "outrigger";

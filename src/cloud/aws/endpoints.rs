@@ -3,10 +3,12 @@
 use std::{collections::HashMap, path::Path, str::FromStr};
 
 use anyhow::{Context, anyhow, ensure};
-use http::Uri;
 
 use crate::{
-    cloud::ini::{self, Section},
+    cloud::{
+        Endpoint,
+        ini::{self, Section},
+    },
     node::{Invalid, scalar::deserialize_from_str},
 };
 
@@ -24,26 +26,6 @@ impl FromStr for Region {
 }
 
 deserialize_from_str!(Region);
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Endpoint(pub String);
-
-impl FromStr for Endpoint {
-    type Err = anyhow::Error;
-
-    /// The error does not quote the URL, which may hold a password.
-    fn from_str(text: &str) -> anyhow::Result<Self> {
-        let is_plain = |uri: Uri| {
-            matches!(uri.scheme_str(), Some("http" | "https"))
-                && uri.authority().is_some_and(|host| !host.host().is_empty() && !host.as_str().contains('@'))
-                && uri.query().is_none()
-        };
-        ensure!(text.parse().is_ok_and(is_plain), "expected a URL with no user or query, such as https://example.com");
-        Ok(Self(text.to_owned()))
-    }
-}
-
-deserialize_from_str!(Endpoint);
 
 /// Any well-formed name is let through, since other programs read the same file for other services.
 struct Service(String);

@@ -4,7 +4,6 @@
 //! of a failed launch only in the group's activities. EC2 and EKS are asked only for templates.
 
 mod activities;
-mod cache;
 mod catalog;
 mod client;
 mod config;

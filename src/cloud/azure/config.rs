@@ -48,8 +48,8 @@ impl Settings for Config {
     fn from_flags(flags: &Flags) -> anyhow::Result<Self> {
         ensure!(!flags.regional, "--regional does not apply to Azure");
         Ok(Self {
-            nodes: flags.nodes.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,
-            auto_discovery: flags.auto_discovery.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,
+            nodes: flags.named_groups()?,
+            auto_discovery: flags.discovery_specs()?,
             cloud_config: flags.cloud_config.clone(),
             ..Self::default()
         })

@@ -5,7 +5,10 @@ use std::str::FromStr;
 use anyhow::ensure;
 use reqwest::Url;
 
-use crate::node::{Invalid, scalar::deserialize_from_str};
+use crate::{
+    cloud::TokenEndpoint,
+    node::{Invalid, scalar::deserialize_from_str},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Realm {
@@ -56,13 +59,8 @@ impl FromStr for Endpoint {
 
     /// Errors quote nothing, since a URL can hold a password.
     fn from_str(text: &str) -> anyhow::Result<Self> {
+        let TokenEndpoint(text) = text.parse()?;
         let url: Url = text.parse().map_err(|error| anyhow::anyhow!("the endpoint is not a URL: {error}"))?;
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
-        ensure!(
-            url.scheme() == "https" || (url.scheme() == "http" && is_local),
-            "the endpoint must be https, or http on loopback, since it is sent a bearer token"
-        );
         ensure!(
             url.as_str().trim_end_matches('/') == url.origin().ascii_serialization(),
             "the endpoint must be only a scheme, a host and a port, such as https://management.azure.com"

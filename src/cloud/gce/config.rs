@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    str::FromStr,
     sync::Arc,
 };
 
@@ -19,11 +18,8 @@ use super::{
     link::{GroupLink, Project, Region, Scope, Zone},
 };
 use crate::{
-    cloud::{Bounds, Cloud, Context, Flags, Gpus, NamedGroup, Settings, ini},
-    node::{
-        Invalid,
-        scalar::{self, deserialize_from_str},
-    },
+    cloud::{Bounds, Cloud, Context, Flags, Gpus, NamedGroup, Settings, TokenEndpoint, ini},
+    node::scalar,
 };
 
 #[derive(Default, Deserialize)]
@@ -43,16 +39,14 @@ pub struct Config {
     discover_regional_groups: bool,
     cloud_config: Option<PathBuf>,
     credentials_file: Option<PathBuf>,
-    endpoint: Option<Endpoint>,
+    endpoint: Option<TokenEndpoint>,
 }
 
 impl Settings for Config {
     fn from_flags(flags: &Flags) -> anyhow::Result<Self> {
-        let (nodes, specs) = (flags.nodes.iter(), flags.auto_discovery.iter());
         Ok(Self {
-            nodes: nodes.map(|text| text.parse().context("--nodes")).collect::<Result<_, _>>()?,
-            auto_discovery: (specs.map(|text| text.parse().context("--node-group-auto-discovery")))
-                .collect::<Result<_, _>>()?,
+            nodes: flags.named_groups()?,
+            auto_discovery: flags.discovery_specs()?,
             regional: flags.regional,
             cloud_config: flags.cloud_config.clone(),
             ..Self::default()
@@ -84,7 +78,10 @@ impl Settings for Config {
             (None, Some(token_url)) => Source::TokenUrl(token_url),
             (None, None) => Source::from_environment(),
         };
-        let endpoint = self.endpoint.as_ref().map(|Endpoint(url)| url.clone());
+        // The SDK adds the path.
+        let root =
+            |TokenEndpoint(url): &TokenEndpoint| url.trim_end_matches('/').trim_end_matches("/compute/v1").to_owned();
+        let endpoint = self.endpoint.as_ref().map(root);
         let client = Client::new(endpoint, Tokens::new(source)?, context.meter);
         Ok(Arc::new(Gce::new(client, selection)))
     }
@@ -166,18 +163,3 @@ fn parse_key<T>(
 fn parse_http_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
-
-/// The API's root, without the `/compute/v1` that the SDK adds.
-struct Endpoint(String);
-
-impl FromStr for Endpoint {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let url =
-            parse_http_url(text).ok_or_else(|| Invalid::new(text, "a URL, such as https://compute.googleapis.com"))?;
-        Ok(Self(url.as_str().trim_end_matches('/').trim_end_matches("/compute/v1").to_owned()))
-    }
-}
-
-deserialize_from_str!(Endpoint);

@@ -1,17 +1,15 @@
 //! What a machine type has: from its name if it is custom, and otherwise from the API.
 
-use std::{collections::HashMap, sync::Arc};
+use std::time::Duration;
 
 use google_cloud_compute_v1::model::{MachineType, machine_type::Architecture};
-use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 
 use super::{
     client::Client,
     errors,
     link::{self, Project, Zone},
 };
-use crate::cloud::CloudError;
+use crate::cloud::{Cache, CloudError};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Hardware {
@@ -36,10 +34,7 @@ impl Hardware {
 
 /// A type never changes, so each is fetched once for a zone.
 #[derive(Default)]
-pub struct MachineTypes(Mutex<HashMap<(Zone, String), Slot>>);
-
-/// Lets groups that ask at the same time share one request.
-type Slot = Arc<OnceCell<Hardware>>;
+pub struct MachineTypes(Cache<(Zone, String), Hardware>);
 
 impl MachineTypes {
     pub async fn get(
@@ -54,12 +49,11 @@ impl MachineTypes {
             return parse_custom(size).ok_or_else(invalid);
         }
         let key = (zone.clone(), link::is_name(name).then_some(name).ok_or_else(invalid)?.to_owned());
-        let slot = self.0.lock().entry(key).or_default().clone();
-        let fetch = || async {
+        let fetch = async {
             let hardware = hardware_of(&client.machine_type(project, zone, name).await?);
             hardware.ok_or_else(|| errors::malformed(&format!("{name} has no guestCpus or memoryMb")))
         };
-        slot.get_or_try_init(fetch).await.copied()
+        self.0.get(key, Duration::MAX, fetch).await.map(|hardware| *hardware)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::cloud::CloudError;
+use super::CloudError;
 
 /// Templates are rebuilt every few minutes, so an answer that goes unasked for this long belongs to no group.
 const FORGET_AFTER: Duration = Duration::from_hours(1);
