@@ -1,7 +1,8 @@
-//! A node group: its ledger behind a lock that is never held across an await, and what follows from each change.
+//! A node group: its ledger behind a lock that is never held across an await, and the ways in.
+
+mod consequences;
 
 use std::{
-    collections::BTreeMap,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -11,22 +12,20 @@ use tokio::{
     sync::Notify,
     time::{Instant, timeout},
 };
-use tracing::{error, info, warn};
+use tracing::{error, warn};
 
+pub use self::consequences::Tally;
 use super::{
     Override, Refusal, Shared, Source,
     directory::Directory,
-    ledger::{CallId, Doomed, Event, Ledger, Listed, PlaceholderIds, Standing},
+    ledger::{CallId, Doomed, Ledger, Listed, PlaceholderIds, Standing},
     templates::Templates,
     timing::DELETE_ANSWER,
 };
 use crate::{
-    cloud::{CloudError, Failure, FailureKind, GroupHandle, InstanceId, MAX_GROUP_SIZE, Observation, Reading},
+    cloud::{CloudError, GroupHandle, InstanceId, MAX_GROUP_SIZE, Observation, Reading},
     node::{Options, Template},
 };
-
-const OPTIONS_WARNING: &str = "the group has options of its own. From cluster-autoscaler 1.35, any options zero the \
-    group's node start-up time, which over-provisions. To send none, set sendGroupOptions: false";
 
 pub struct Group {
     id: String,
@@ -51,14 +50,6 @@ pub(super) struct Books {
     tally: Tally,
     /// The warnings that the log has had.
     told: Vec<String>,
-}
-
-/// What has happened to a group since the server started.
-#[derive(Debug, Clone, Default)]
-pub struct Tally {
-    pub launch_failures: BTreeMap<String, u64>,
-    pub holds: u64,
-    pub abandoned_deletes: u64,
 }
 
 impl Group {
@@ -223,19 +214,6 @@ impl Group {
         false
     }
 
-    /// Logs each warning when it first appears.
-    pub(super) fn tell_warnings(&self, books: &mut Books) {
-        let (template, restrictions) = (self.templates.get(), books.ledger.restrictions());
-        let warnings = (books.ledger.cloud().warnings.iter().chain(&restrictions).map(String::as_str))
-            .chain(template.iter().flat_map(|template| &template.warnings).map(String::as_str))
-            .chain(self.options_to_send(&books.ledger).map(|_| OPTIONS_WARNING));
-        let warnings: Vec<_> = warnings.map(crate::cloud::plain_text).collect();
-        for warning in warnings.iter().filter(|warning| !books.told.contains(warning)) {
-            warn!(group = self.id, "{warning}");
-        }
-        books.told = warnings;
-    }
-
     pub(super) fn inspect<T>(&self, look: impl FnOnce(&Ledger, Instant) -> T) -> T {
         let books = self.books.lock();
         look(&books.ledger, Instant::now())
@@ -278,55 +256,6 @@ impl Group {
             }
         }
         result
-    }
-
-    /// Gives the cause if the group has just run into a stock-out.
-    fn act_on(self: &Arc<Self>, events: Vec<Event>, tally: &mut Tally, directory: &Directory) -> Option<Failure> {
-        let group = &self.id;
-        let mut sold_out = None;
-        let mut failures = BTreeMap::<String, (u32, Failure)>::new();
-        for event in events {
-            match event {
-                Event::Claimed(id) => directory.claim(id, self),
-                Event::Released(id) => directory.release(&id, self),
-                Event::LaunchesFailed { count, failure } => {
-                    failures.entry(failure.code().to_owned()).or_insert((0, failure)).0 += count;
-                }
-                Event::Held { cause, is_new } => {
-                    if is_new {
-                        tally.holds += 1;
-                        warn!(group, %cause, "holding the group");
-                    }
-                    sold_out = sold_out.or((cause.kind() == FailureKind::Stockout).then_some(cause));
-                }
-                Event::DeleteAbandoned { id, cause } => {
-                    tally.abandoned_deletes += 1;
-                    error!(group, instance = ?id, cause, "gave up deleting a machine; it counts as running again");
-                }
-                Event::Spared(id) => info!(group, instance = ?id, "did not clean up a machine that is alive"),
-            }
-        }
-        for (code, (count, failure)) in failures {
-            warn!(group, count, code, cause = failure.message(), "launches failed");
-            *tally.launch_failures.entry(code).or_default() += u64::from(count);
-        }
-        sold_out
-    }
-
-    /// Holds the cloud's other groups that can only launch what this one could not.
-    fn hold_likes(self: &Arc<Self>, cause: &Failure, directory: &Directory) {
-        let offering = |group: &Self| group.template().ok().and_then(|template| template.offering.clone());
-        let Some(sold_out) = offering(self) else { return };
-        for other in directory.all().iter() {
-            let is_neighbour = Arc::ptr_eq(&other.source, &self.source) && !Arc::ptr_eq(other, self);
-            if is_neighbour && offering(other).as_ref() == Some(&sold_out) {
-                let mut books = other.books.lock();
-                if books.ledger.hold(cause, Instant::now()) {
-                    books.tally.holds += 1;
-                    warn!(group = other.id, like = self.id, %cause, "holding the group");
-                }
-            }
-        }
     }
 }
 
