@@ -93,7 +93,8 @@ impl Ledger {
             Purpose::GiveBack => false,
         };
         let safe = match unfinished.write.action {
-            Action::Resize { to, .. } => fresh && to >= self.counted_machines(),
+            // A delete that has failed since the first attempt has put its machines back into the size.
+            Action::Resize { from, to } => fresh && from == self.size && to >= self.counted_machines(),
             Action::Create { .. } => true,
             Action::Delete(_) => self.cloud.style.delete_is_repeatable,
         };

@@ -69,14 +69,20 @@ impl Ledger {
             return false;
         }
         self.settle_doubt(shown, now);
-        let size_lags = shown.size != self.size && (self.unfinished.is_some() || self.was_size_lately(shown.size));
+        let size_lags = shown.size != self.size && (self.unfinished.is_some() || self.could_be_stale(shown.size));
         let list_lags = shown.survivors.iter().any(|id| self.removals.get(*id).is_some_and(|it| it.is_accepted()));
         !size_lags && !list_lags
     }
 
-    /// A cloud may take a delete of several machines off its size one by one, so every size on the way counts.
-    pub(super) fn was_size_lately(&self, size: u32) -> bool {
-        self.earlier_sizes.iter().any(|earlier| earlier.size == size || (self.size < size && size < earlier.size))
+    /// Whether a read could show this size by trailing one of our writes.
+    pub(super) fn could_be_stale(&self, size: u32) -> bool {
+        self.earlier_sizes.iter().any(|earlier| {
+            // Any lower size may be from before we grew, set by someone else unseen. To build on it removes machines.
+            let predates_growth = earlier.size < self.size && size < self.size;
+            // A cloud may take a delete of several machines off its size one by one.
+            let is_part_way_down = self.size < size && size <= earlier.size;
+            predates_growth || is_part_way_down
+        })
     }
 
     /// Puts the cloud's reason for not launching on the placeholders that it concerns.

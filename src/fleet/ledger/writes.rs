@@ -87,7 +87,7 @@ impl Ledger {
         let unchanged = shown.size == self.size;
         let applied = match &write.action {
             // After a change by someone else there is no telling, and to send it again could apply it twice.
-            Action::Resize { to, .. } => shown.size == *to || !(unchanged || self.was_size_lately(shown.size)),
+            Action::Resize { to, .. } => shown.size == *to || !(unchanged || self.could_be_stale(shown.size)),
             Action::Create { count, .. } => shown.size == self.size + count,
             Action::Delete(ids) => !ids.iter().any(|id| shown.survivors.contains(id)),
         };

@@ -14,13 +14,18 @@ use std::{
     thread,
 };
 
-use self::referee::Verdict;
+use parking_lot::Mutex;
+
+use self::referee::{Counts, Verdict};
 pub(super) use self::{
     api::Model,
     world::{Faults, Kind},
 };
 
 const DEFAULT_SEEDS: u64 = 300;
+
+/// A run stops once it has this many to show.
+const MOST_FAILURES: usize = 10;
 
 fn run(seed: u64) -> Verdict {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -32,29 +37,26 @@ fn every_invariant_holds_on_every_seed() {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let only = number("OUTRIGGER_SEED");
     let seeds = only.map_or(0..number("OUTRIGGER_SEEDS").unwrap_or(DEFAULT_SEEDS), |seed| seed..seed + 1);
-    let next = AtomicU64::new(seeds.start);
+    let (next, total, failures) = (AtomicU64::new(seeds.start), Mutex::new(Counts::default()), Mutex::new(Vec::new()));
     let work = || {
-        let mut total = referee::Counts::default();
-        for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| seeds.contains(it))
+        while let seed = next.fetch_add(1, Ordering::Relaxed)
+            && seeds.contains(&seed)
+            && failures.lock().len() < MOST_FAILURES
         {
             let verdict = catch_unwind(|| run(seed)).unwrap_or_else(|_| panic!("OUTRIGGER_SEED={seed} panicked"));
             if only.is_some() {
                 println!("{}", verdict.history.join("\n"));
             }
-            if let Some(violation) = verdict.violations.first() {
-                next.store(seeds.end, Ordering::Relaxed);
-                panic!("OUTRIGGER_SEED={seed} ({:?}): {violation}", Kind::of(seed));
-            }
-            total += verdict.counts;
+            let failure =
+                verdict.violations.first().map(|it| format!("OUTRIGGER_SEED={seed} ({:?}): {it}", Kind::of(seed)));
+            failures.lock().extend(failure);
+            *total.lock() += verdict.counts;
         }
-        total
     };
-    let mut total = referee::Counts::default();
-    thread::scope(|scope| {
-        let workers: Vec<_> = (0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().for_each(|worker| total += worker.join().unwrap());
-    });
+    thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
+    let (total, failures) = (total.into_inner(), failures.into_inner());
     println!("{} seeds: {total:#?}", seeds.end - seeds.start);
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
     assert!(only.is_some() || total.writes > seeds.end, "the runs did too little to show anything");
 }
 

@@ -16,7 +16,7 @@ pub struct Counts {
     /// A launch began between the read and the write that gave its capacity back.
     pub launch_races: u64,
     pub victims_of_launch_races: u64,
-    /// Someone else, or the process before a restart, changed the group too lately for the read to show it.
+    /// Someone else, or the process before a restart, changed the group in a way that the read could not show.
     pub writer_races: u64,
     pub victims_of_writer_races: u64,
 }
@@ -63,6 +63,8 @@ pub struct Referee {
     excuses: Vec<Cause>,
     last_disturbance: Option<Instant>,
     last_launch: Option<Instant>,
+    /// When the last resize was applied, and from and to what.
+    last_resize: Option<(Instant, u32, u32)>,
 }
 
 impl Referee {
@@ -78,6 +80,7 @@ impl Referee {
             excuses: Vec::new(),
             last_disturbance: None,
             last_launch: None,
+            last_resize: None,
         }
     }
 
@@ -136,7 +139,13 @@ impl Referee {
         ));
         let is_stale = state.size != shown.size && state.size != size;
         let covers_departed_machines = shown.counted() > shown.size.max(machines);
-        if (is_stale || covers_departed_machines) && self.last_disturbance.is_some_and(|at| at + lag >= moment) {
+        // If its reply was lost and someone else undid it exactly, a write looks as if it had never arrived.
+        let repeats_undone =
+            self.last_resize.replace((Instant::now(), state.size, size)).is_some_and(|(at, from, to)| {
+                (from, to) == (state.size, size) && from < to && self.last_disturbance >= Some(at)
+            });
+        let missed_a_change = is_stale || covers_departed_machines;
+        if repeats_undone || (missed_a_change && self.last_disturbance.is_some_and(|at| at + lag >= moment)) {
             self.counts.writer_races += 1;
             return self.excuse(state, size, Cause::WriterRace);
         }
@@ -144,6 +153,8 @@ impl Referee {
             self.violation(format_args!("a size was computed from a read that did not show our own write"));
         }
         self.counts.give_backs += u64::from(size < state.size);
+        // What is given back may be asked for again, for a launch that seemed to have slipped in.
+        self.unapplied += state.size.saturating_sub(size);
         if size < state.size && size < machines {
             if self.last_launch.is_some_and(|at| at >= moment) {
                 self.counts.launch_races += 1;
@@ -179,6 +190,7 @@ impl Referee {
         } else if was_going {
             self.counts.writer_races += 1;
             self.excuses.push(Cause::WriterRace);
+            self.last_disturbance = Some(Instant::now());
         }
     }
 

@@ -91,13 +91,15 @@ fn a_read_that_overlaps_a_write_does_not_count_it_twice() {
 }
 
 #[test]
-fn a_change_by_someone_else_is_followed() {
+fn a_change_by_someone_else_is_followed_once_it_cannot_be_from_before_our_write() {
     let mut books = Books::new(group(4, "a b c d"));
     books.increase(1);
     books.write_after(group(4, "a b c d"));
     books.accept();
-    books.read(group(3, "a b e"));
-    assert_eq!(books.shows(), "3: a b e");
+    books.increase(1);
+    assert_eq!(books.write_after(group(3, "a b c")), None);
+    books.wait(30);
+    assert_eq!(books.write_after(group(3, "a b e")), resize(3, 4));
 }
 
 #[test]

@@ -193,3 +193,18 @@ fn dropping_the_delete_of_a_machine_that_has_left_keeps_the_list_as_long_as_the_
         assert_eq!(books.shows(), "1: a- 1+");
     }
 }
+
+#[test]
+fn a_doubtful_resize_is_not_repeated_once_a_failed_delete_has_raised_the_size() {
+    let mut books = Books::new(batching(group(3, "a b c")));
+    books.delete("b c", NodeKind::Real).unwrap();
+    books.write_after(batching(group(3, "a b c")));
+    books.answer(Ok(followed()));
+    books.increase(1);
+    assert_eq!(books.write_after(batching(group(1, "a b- c-"))), resize(1, 2));
+    books.answer(Err(error(ErrorKind::Unknown)));
+    books.ledger.operation_ended(1, &Progress::Preempted, books.now);
+    assert_eq!(books.write_after(batching(group(3, "a b- c-"))), None);
+    books.wait(30);
+    assert_eq!(books.write_after(batching(group(3, "a b c"))), delete("b c"));
+}
