@@ -93,8 +93,8 @@ impl Ledger {
             Purpose::GiveBack => false,
         };
         let safe = match unfinished.write.action {
-            // A delete that has failed since the first attempt has put its machines back into the size.
-            Action::Resize { from, to } => fresh && from == self.size && to >= self.counted_machines(),
+            // Machines may have left since the first attempt, or a failed delete may have put some back.
+            Action::Resize { from, to } => fresh && (from, to) == (self.size, self.size_for(unfinished.purpose)),
             Action::Create { .. } => true,
             Action::Delete(_) => self.cloud.style.delete_is_repeatable,
         };
@@ -105,16 +105,14 @@ impl Ledger {
     }
 
     fn begin(&mut self, fresh: bool, now: Instant) -> Option<Write> {
-        let resize = |from, to| Action::Resize { from, to };
-        let (purpose, action) = if let endangered @ 1.. = self.endangered_machines() {
-            fresh.then(|| (Purpose::Repair, resize(self.size, self.size + endangered)))?
+        let (purpose, action) = if self.endangered_machines() > 0 {
+            fresh.then(|| self.resize_for(Purpose::Repair))?
         } else if let Some(ids) = self.begin_removal() {
             (Purpose::Remove, Action::Delete(ids))
         } else if self.placeholders_in(Stage::Unsent).next().is_some() {
             self.begin_growth(fresh)?
         } else {
-            let spare = self.spare_capacity();
-            (fresh && spare > 0).then(|| (Purpose::GiveBack, resize(self.size, self.size - spare)))?
+            (fresh && self.spare_capacity() > 0).then(|| self.resize_for(Purpose::GiveBack))?
         };
         self.last_write += 1;
         let write = Write { id: self.last_write, action };
@@ -148,18 +146,27 @@ impl Ledger {
         let count = count(unsent.take(batch as usize).map(|placeholder| placeholder.stage = Stage::Sending));
         let taken_up = count.min(self.written_off);
         let purpose = Purpose::Grow { count, taken_up };
-        let action = match growth {
-            Growth::Absolute => {
-                Action::Resize { from: self.size, to: (self.size + count - taken_up).max(self.counted_machines()) }
-            }
-            Growth::Named { .. } => {
-                let announced = self.placeholders.iter().map(|placeholder| &placeholder.id);
-                let announced = announced.filter(|id| !self.placeholder_ids.could_have_made(id));
-                let taken = self.machines.listed.keys().chain(self.machines.departed.keys()).chain(announced);
-                Action::Create { count: count - taken_up, taken: taken.cloned().collect() }
-            }
-        };
-        Some((purpose, action))
+        if growth == Growth::Absolute {
+            return Some(self.resize_for(purpose));
+        }
+        let announced = self.placeholders.iter().map(|placeholder| &placeholder.id);
+        let announced = announced.filter(|id| !self.placeholder_ids.could_have_made(id));
+        let taken = self.machines.listed.keys().chain(self.machines.departed.keys()).chain(announced);
+        Some((purpose, Action::Create { count: count - taken_up, taken: taken.cloned().collect() }))
+    }
+
+    fn resize_for(&self, purpose: Purpose) -> (Purpose, Action) {
+        (purpose, Action::Resize { from: self.size, to: self.size_for(purpose) })
+    }
+
+    /// Every absolute size that we write comes from here.
+    fn size_for(&self, purpose: Purpose) -> u32 {
+        match purpose {
+            Purpose::Grow { count, taken_up } => (self.size + count - taken_up).max(self.counted_machines()),
+            Purpose::Repair => self.size + self.endangered_machines(),
+            Purpose::GiveBack => self.size - self.spare_capacity(),
+            Purpose::Remove => self.size,
+        }
     }
 
     /// How far the size can be lowered without touching a machine, a launch under way or the cloud's own minimum.

@@ -84,11 +84,15 @@ impl Ledger {
     /// Lets a read that began after a doubtful write say whether it was carried out.
     pub(super) fn settle_doubt(&mut self, shown: &Shown<'_>, now: Instant) {
         let Some(Unfinished { write, doubt: Some((ended, error)), .. }) = &self.unfinished else { return };
-        let unchanged = shown.size == self.size;
+        // The size that the write would set may also be one from before an earlier write.
+        let is_current = !self.could_be_stale(shown.size);
+        // Unless the size is what the write was computed from, to send it anew could apply it twice.
+        let unchanged =
+            shown.size == self.size && !matches!(write.action, Action::Resize { from, .. } if from != self.size);
         let applied = match &write.action {
-            // After a change by someone else there is no telling, and to send it again could apply it twice.
-            Action::Resize { to, .. } => shown.size == *to || !(unchanged || self.could_be_stale(shown.size)),
-            Action::Create { count, .. } => shown.size == self.size + count,
+            // After a change by someone else there is no telling, so we take the side that sends nothing more.
+            Action::Resize { to, .. } => is_current && (shown.size == *to || shown.size != self.size),
+            Action::Create { count, .. } => is_current && shown.size == self.size + count,
             Action::Delete(ids) => !ids.iter().any(|id| shown.survivors.contains(id)),
         };
         if applied {

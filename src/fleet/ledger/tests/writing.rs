@@ -208,3 +208,33 @@ fn a_doubtful_resize_is_not_repeated_once_a_failed_delete_has_raised_the_size() 
     books.wait(30);
     assert_eq!(books.write_after(batching(group(3, "a b c"))), delete("b c"));
 }
+
+#[test]
+fn a_doubtful_resize_is_not_settled_by_a_size_that_an_old_read_would_show_too() {
+    let mut books = two_given_back();
+    books.increase(2);
+    assert_eq!(books.write_after(group(1, "a")), resize(1, 3));
+    books.answer(Err(error(ErrorKind::Unknown)));
+    books.increase(1);
+    assert_eq!(books.write_after(group(3, "a")), None);
+    assert_eq!(books.write_after(group(1, "a")), resize(1, 3));
+}
+
+fn two_given_back() -> Books {
+    let mut books = Books::new(failing(group(3, "a"), "first"));
+    books.clean_up();
+    assert_eq!(books.write_after(failing(group(3, "a"), "first")), resize(3, 1));
+    books.accept();
+    books
+}
+
+#[test]
+fn a_size_raised_to_cover_machines_is_not_repeated_once_they_have_left() {
+    let mut books = Books::new(group(1, "a b c d"));
+    books.increase(1);
+    assert_eq!(books.write_after(group(1, "a b c d")), resize(1, 4));
+    books.answer(Err(error(ErrorKind::Unknown)));
+    assert_eq!(books.write_after(group(1, "a")), None);
+    books.wait(30);
+    assert_eq!(books.write_after(group(1, "a")), resize(1, 2));
+}
