@@ -1,6 +1,6 @@
 //! Compiles the protocol in pure Rust, so that building needs no `protoc`.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::{env, error::Error, fs, path::PathBuf, process::Command};
 
 use prost::Message;
 
@@ -9,5 +9,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = protox::compile(["externalgrpc.proto"], ["proto"])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
     tonic_prost_build::configure().btree_map(".").include_file("proto.rs").compile_fds(descriptors)?;
+
+    // The SDKs' relocations take 2 MiB of resident memory unless they are packed, which glibc allows from 2.36.
+    if env::var("HOST")? == env::var("TARGET")? && glibc_version() >= Some((2, 36)) {
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    }
     Ok(())
+}
+
+fn glibc_version() -> Option<(u32, u32)> {
+    let answer = String::from_utf8(Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout).ok()?;
+    let mut parts = answer.trim().strip_prefix("glibc ")?.split('.');
+    Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
 }

@@ -15,7 +15,8 @@ pub async fn simulated(machines: usize, groups: usize, api_latency: &str) -> Ser
     Server::start(&json!({"clouds": [{"provider": "sim", "apiLatency": api_latency, "groups": groups}]}), &[]).await
 }
 
-/// `VmHWM` for the most that the process has had resident, or `VmRSS` for what it has now.
+/// `VmHWM` for the most that the process has had resident, `VmRSS` for what it has now, or `RssAnon` for
+/// the part of that which is not mapped from files.
 pub fn mebibytes(server: &Server, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();

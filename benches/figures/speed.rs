@@ -15,9 +15,9 @@ const BLOCK: usize = 20;
 
 pub async fn run() {
     println!(
-        "| Machines | Groups | Cloud call | Empty call | Loop's mean | Ratio | IncreaseSize | Ratio | Peak memory |"
+        "| Machines | Groups | Cloud call | Empty call | Loop's mean | Ratio | IncreaseSize | Ratio | Peak memory | Data |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|---|");
     for (machines, groups) in [(500, 20), (5000, 100), (50_000, 200)] {
         for latency in ["0s", "5s"] {
             measure(machines, groups, latency).await;
@@ -43,7 +43,7 @@ async fn measure(machines: usize, groups: usize, latency: &str) {
             count += block.len() as u32;
         }
     }
-    let memory = mebibytes(&server, "VmHWM");
+    let [memory, data] = ["VmHWM", "RssAnon"].map(|field| mebibytes(&server, field));
 
     // The empty calls get a stretch of their own here, or they would pay for the work that an increase sets off.
     let (mut beside, mut increased) = (Duration::ZERO, Duration::ZERO);
@@ -54,7 +54,7 @@ async fn measure(machines: usize, groups: usize, latency: &str) {
         increased += timed(server.increase(id, 1)).await;
     }
     println!(
-        "| {machines} | {groups} | {latency} | {:.0?} | {:.0?} | {:.2} | {:.0?} | {:.2} | {memory:.1} MiB |",
+        "| {machines} | {groups} | {latency} | {:.0?} | {:.0?} | {:.2} | {:.0?} | {:.2} | {memory:.1} MiB | {data:.1} MiB |",
         empty / count,
         looped / count,
         looped.div_duration_f64(empty),

@@ -117,11 +117,11 @@ async fn every_example_in_the_docs_loads() {
     let mut examples = 0;
     for page in docs.chain([repository_file("README.md").into()]) {
         let text = std::fs::read_to_string(page).unwrap();
-        let blocks = text.split("\n```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        for block in blocks.filter(|block| block.lines().any(|line| line == "clouds:")) {
+        let blocks = text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+        for block in blocks.filter(|block| !block.contains("config:") && block.contains("clouds:\n")) {
             assert_loads(block).await;
             examples += 1;
         }
     }
-    assert!(examples >= 8, "only {examples} examples were found");
+    assert!(examples >= 10, "only {examples} examples were found");
 }
