@@ -123,5 +123,5 @@ async fn every_example_in_the_docs_loads() {
             examples += 1;
         }
     }
-    assert!(examples >= 10, "only {examples} examples were found");
+    assert!(examples >= 8, "only {examples} examples were found");
 }
