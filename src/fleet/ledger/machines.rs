@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{ById, CallId, Event, Ledger, NodeKind, Phase, WriteId, count};
 use crate::{
     cloud::{Failure, Instance, InstanceId, InstanceState},
-    fleet::timing::{JOINED, READ_LAG},
+    fleet::timing::JOINED,
 };
 
 #[derive(Default)]
@@ -157,12 +157,9 @@ impl Ledger {
                 return true;
             }
             removal.needs_read &= began < removal.since;
-            let Some(machine) = self.machines.listed.get(id) else { return false };
-            if machine.phase == Phase::Deleting {
-                // Just after its delete has failed, this may only be a list from before the failure.
-                removal.needs_read = removal.failed_operations > 0 && began < removal.since + READ_LAG;
-                return removal.needs_read;
-            }
+            let Some(machine) = self.machines.listed.get(id).filter(|machine| machine.phase != Phase::Deleting) else {
+                return false;
+            };
             let spared = machine.is_spared_as(removal.kind, now);
             if spared {
                 self.events.push(Event::Spared(id.clone()));

@@ -70,7 +70,13 @@ impl Ledger {
         }
         self.settle_doubt(shown, now);
         let size_lags = shown.size != self.size && (self.unfinished.is_some() || self.could_be_stale(shown.size));
-        let list_lags = shown.survivors.iter().any(|id| self.removals.get(*id).is_some_and(|it| it.is_accepted()));
+        let list_lags = self.removals.iter().any(|(id, removal)| {
+            // A delete that was accepted should show, and one that has just failed should not.
+            let has_just_failed = removal.stage == RemovalStage::Queued
+                && removal.failed_operations > 0
+                && shown.began < removal.since + READ_LAG;
+            if shown.survivors.contains(id) { removal.is_accepted() } else { has_just_failed }
+        });
         !size_lags && !list_lags
     }
 
