@@ -83,7 +83,8 @@ async fn a_launch_that_slips_in_has_its_capacity_restored_before_aws_scales_in()
 
 #[tokio::test]
 async fn a_launch_that_slips_in_is_seen_in_the_activities_before_it_is_listed() {
-    let (aws, server) = serve(&[pool().size(7).limit(6, Shortage::Stockout)], |_| {}).await;
+    let groups = [pool().size(7).limit(6, Shortage::Stockout)];
+    let (aws, server) = serve(&groups, |account| account.group(POOL).scale_in_delay = Duration::from_secs(20)).await;
     let failed = server.failed(POOL, 1).await;
     let slips_in = Fault::After(Box::new(|account| account.group(POOL).launch_unseen()));
     aws.edit(|account| account.next("SetDesiredCapacity", slips_in));
