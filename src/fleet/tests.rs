@@ -11,8 +11,6 @@ use super::{
 };
 use crate::cloud::{Cloud, CloudError, Context, ErrorKind, Meter, Settings, sim};
 
-const KINDS: [Kind; 3] = [Kind::Absolute, Kind::Operation, Kind::Named];
-
 /// The first cloud has no prefix, and the others are `c1`, `c2` and so on.
 pub fn start_fleet(clouds: impl IntoIterator<Item = Arc<dyn Cloud>>, capacity_hold: Duration, nonce: u64) -> Fleet {
     let policy = Policy { refresh_interval: seconds(30), capacity_hold, overrides: Vec::new(), send_options: true };
@@ -68,7 +66,7 @@ async fn fifty_groups_on_a_slow_cloud_are_increased_at_once_and_grow_side_by_sid
 
 #[tokio::test(start_paused = true)]
 async fn a_delete_waits_for_acceptance_but_no_longer_than_it_may() {
-    let (model, _fleet, group) = serve(Kind::Operation, 3, Faults::default()).await;
+    let (model, _fleet, group) = serve(Kind::SizeUnderEtag, 3, Faults::default()).await;
     for (machine, latency, deadline, most) in [("m1", 0, None, 0), ("m2", 8, None, 3), ("m3", 8, Some(seconds(1)), 1)] {
         model.world().faults.latency = seconds(latency);
         let began = Instant::now();
@@ -81,7 +79,7 @@ async fn a_delete_waits_for_acceptance_but_no_longer_than_it_may() {
 
 #[tokio::test(start_paused = true)]
 async fn a_caller_that_hangs_up_cancels_nothing() {
-    let (model, _fleet, group) = serve(Kind::Absolute, 3, Faults { latency: seconds(2), ..Faults::default() }).await;
+    let (model, _fleet, group) = serve(Kind::Size, 3, Faults { latency: seconds(2), ..Faults::default() }).await;
     let nodes = [real("m1"), real("m2")].concat();
     timeout(Duration::from_millis(1), group.delete(&nodes, None)).await.unwrap_err();
     sleep(seconds(10)).await;
@@ -90,7 +88,7 @@ async fn a_caller_that_hangs_up_cancels_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_refusal_reaches_the_caller_in_time_and_is_counted_if_not() {
-    let (model, _fleet, group) = serve(Kind::Absolute, 1, Faults { refuse: 1.0, ..Faults::default() }).await;
+    let (model, _fleet, group) = serve(Kind::Size, 1, Faults { refuse: 1.0, ..Faults::default() }).await;
     assert!(matches!(group.delete(&real("m1"), None).await, Err(Refusal::Cloud { .. })));
     model.world().faults.latency = seconds(4);
     group.delete(&real("m1"), None).await.unwrap();
@@ -101,7 +99,7 @@ async fn a_refusal_reaches_the_caller_in_time_and_is_counted_if_not() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_shows_within_five_seconds_of_the_cloud_showing_it() {
-    for (kind, delay) in KINDS.into_iter().flat_map(|kind| [0, 7, 50, 95].map(|delay| (kind, delay))) {
+    for (kind, delay) in Kind::ALL.into_iter().flat_map(|kind| [0, 7, 50, 95].map(|delay| (kind, delay))) {
         let (model, _fleet, group) = serve(kind, 0, Faults::default()).await;
         group.increase(1).unwrap();
         sleep(seconds(delay)).await;
@@ -123,7 +121,7 @@ async fn a_failure_shows_within_five_seconds_of_the_cloud_showing_it() {
 
 #[tokio::test(start_paused = true)]
 async fn polling_is_fast_after_a_write_and_then_eases_off() {
-    let (model, _fleet, group) = serve(Kind::Absolute, 0, Faults::default()).await;
+    let (model, _fleet, group) = serve(Kind::Size, 0, Faults::default()).await;
     let calls_in_two_minutes = async || {
         let before = model.world().referee.counts.calls;
         sleep(seconds(120)).await;
@@ -138,7 +136,7 @@ async fn polling_is_fast_after_a_write_and_then_eases_off() {
 #[tokio::test(start_paused = true)]
 async fn retry_after_silences_polling_and_refuses_increases() {
     let (model, _fleet, group) =
-        serve(Kind::Absolute, 0, outage(ErrorKind::Throttled { retry_after: Some(seconds(200)) })).await;
+        serve(Kind::Size, 0, outage(ErrorKind::Throttled { retry_after: Some(seconds(200)) })).await;
     group.increase(1).unwrap();
     sleep(seconds(40)).await;
     assert!(matches!(group.increase(1), Err(Refusal::Throttled(_))));
@@ -152,7 +150,7 @@ async fn retry_after_silences_polling_and_refuses_increases() {
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_keeps_the_last_good_data_and_template() {
-    let (_model, fleet, group) = serve(Kind::Absolute, 2, outage(ErrorKind::Unknown)).await;
+    let (_model, fleet, group) = serve(Kind::Size, 2, outage(ErrorKind::Unknown)).await;
     sleep(seconds(900)).await;
     assert!(fleet.is_ready() && group.standing().frozen && group.template().is_ok());
     assert_eq!((fleet.groups().len(), count(&group, Phase::Running)), (1, 2));
@@ -160,7 +158,7 @@ async fn an_outage_keeps_the_last_good_data_and_template() {
 
 #[tokio::test(start_paused = true)]
 async fn a_group_that_is_gone_answers_as_empty_for_a_while_and_reuses_no_id_if_it_returns() {
-    let (model, fleet, group) = serve(Kind::Absolute, 2, Faults { refuse: 1.0, ..Faults::default() }).await;
+    let (model, fleet, group) = serve(Kind::Size, 2, Faults { refuse: 1.0, ..Faults::default() }).await;
     group.increase(1).unwrap();
     let first_placeholder = group.instances()[2].id.clone();
     model.world().faults.gone = true;
@@ -184,7 +182,7 @@ async fn a_group_that_is_gone_answers_as_empty_for_a_while_and_reuses_no_id_if_i
 async fn readiness_needs_one_cloud_and_waits_only_so_long_for_the_others() {
     let [down, slow] =
         [outage(ErrorKind::Denied), Faults { latency: seconds(100), ..Faults::default() }].map(|faults| {
-            let model = Model::new(Kind::Absolute, 0, 0, 1);
+            let model = Model::new(Kind::Size, 0, 0, 1);
             model.world().faults = faults;
             Arc::new(model) as Arc<dyn Cloud>
         });
@@ -200,8 +198,7 @@ async fn readiness_needs_one_cloud_and_waits_only_so_long_for_the_others() {
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_in_a_write_strands_nothing() {
-    let (model, _fleet, group) =
-        serve(Kind::Absolute, 0, Faults { panic_in_next_write: true, ..Faults::default() }).await;
+    let (model, _fleet, group) = serve(Kind::Size, 0, Faults { panic_in_next_write: true, ..Faults::default() }).await;
     group.increase(2).unwrap();
     sleep(seconds(60)).await;
     assert_eq!((model.world().state.size, count(&group, Phase::Running)), (2, 2));
@@ -219,7 +216,7 @@ async fn a_task_that_panics_is_started_again() {
 
 #[tokio::test(start_paused = true)]
 async fn draining_waits_for_accepted_writes_up_to_its_deadline() {
-    let (model, fleet, group) = serve(Kind::Absolute, 0, Faults { latency: seconds(2), ..Faults::default() }).await;
+    let (model, fleet, group) = serve(Kind::Size, 0, Faults { latency: seconds(2), ..Faults::default() }).await;
     group.increase(2).unwrap();
     assert!(fleet.drain(Instant::now() + seconds(25)).await.is_empty());
     assert_eq!(model.world().state.size, 2);
@@ -230,7 +227,7 @@ async fn draining_waits_for_accepted_writes_up_to_its_deadline() {
 
 #[tokio::test(start_paused = true)]
 async fn draining_stays_to_watch_a_give_back() {
-    let (model, fleet, group) = serve(Kind::Absolute, 0, Faults { sold_out: true, ..Faults::default() }).await;
+    let (model, fleet, group) = serve(Kind::Size, 0, Faults { sold_out: true, ..Faults::default() }).await;
     group.increase(2).unwrap();
     sleep(seconds(10)).await;
     group.decrease(2).unwrap();

@@ -1,16 +1,17 @@
 //! Plays an erratic autoscaler, other people and bad luck; then lets things calm down and compares the books.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Faults, Kind, Model,
-    referee::Verdict,
-    world::{MAX, Machine},
+    checks::{Placeholders, check_convergence, check_list},
+    model::{MAX, sometimes},
+    referee::{SETTLED, Verdict},
 };
 use crate::{
-    cloud::{InstanceId, InstanceState},
+    cloud::InstanceId,
     fleet::{Doomed, Fleet, Group, Listed, NodeKind, Phase, ledger::placeholder_group, tests::start_fleet},
 };
 
@@ -19,76 +20,129 @@ const STEPS: u32 = 80;
 /// Longer than any promise lives.
 const CALM: Duration = Duration::from_mins(22);
 
-struct Driver {
+/// How long after a leader's end its lease passes to another.
+const LEASE: Duration = Duration::from_secs(15);
+
+/// A leader makes at least this many loops.
+const SHORTEST_LEAD: u32 = 5;
+
+struct Server {
     model: Model,
     fleet: Fleet,
+}
+
+struct Driver {
+    leader: Server,
+    standby: Option<Server>,
+    /// When the leader became that, and how many loops it has made since.
+    lead: (Instant, u32),
+    servers_started: usize,
     random: fastrand::Rng,
+    calls: u64,
     /// The autoscaler acts on a list that may be old.
     cached: Vec<Listed>,
-    listed_placeholders: HashSet<InstanceId>,
-    retired_placeholders: HashSet<InstanceId>,
+    placeholders: Placeholders,
 }
 
 pub async fn run(seed: u64) -> Verdict {
     let mut random = fastrand::Rng::with_seed(seed);
     let min = random.u32(0..4);
     let model = Model::new(Kind::of(seed), min, min + random.u32(0..6), random.u64(..));
-    // Each trouble is absent from half of the runs, so that none can hide what another does.
-    let mut sometimes = |most: f64| if random.bool() { random.f64() * most } else { 0.0 };
-    model.world().faults = Faults {
-        lag: Duration::from_secs_f64(sometimes(20.0)),
-        latency: Duration::from_secs_f64(sometimes(2.0)),
-        throttle: sometimes(0.2),
-        lose_request: sometimes(0.2),
-        lose_reply: sometimes(0.3),
-        refuse: sometimes(0.1),
-        fail_operation: sometimes(0.4),
-        launch_late: sometimes(0.9),
-        ..Faults::default()
+    model.world().faults = Faults::random(&mut random);
+    let [outsiders, evictions, updates, restarts, failovers, stockouts] =
+        [0.08, 0.08, 0.1, 0.08, 0.08, 0.2].map(|most| sometimes(&mut random, most));
+    let mut driver = Driver {
+        leader: Server::start(model.clone(), &mut random).await,
+        standby: None,
+        lead: (Instant::now(), 0),
+        servers_started: 1,
+        random,
+        calls: 0,
+        cached: Vec::new(),
+        placeholders: Placeholders::default(),
     };
-    let [outsiders, evictions, restarts, stockouts] = [0.08, 0.08, 0.08, 0.2].map(&mut sometimes);
-    let fleet = start(&model, &mut random).await;
-    let (listed_placeholders, retired_placeholders) = Default::default();
-    let mut driver = Driver { model, fleet, random, cached: Vec::new(), listed_placeholders, retired_placeholders };
+    if failovers > 0.0 {
+        driver.standby = Some(driver.start_server().await);
+    }
 
     for _ in 0..STEPS {
         sleep(Duration::from_millis(driver.random.u64(0..100).pow(2))).await;
         if driver.random.f64() < restarts {
             driver = driver.restart().await;
+        } else if driver.random.f64() < failovers && driver.lead.1 >= SHORTEST_LEAD {
+            driver = driver.fail_over().await;
         }
-        driver.disturb(outsiders, evictions, stockouts);
+        driver.refresh().await;
+        driver.disturb(outsiders, evictions, updates, stockouts);
         driver.request().await;
         driver.check_list();
     }
-    driver.model.world().faults = Faults::default();
+    driver.standby = None;
+    model.world().calm_down();
     sleep(CALM).await;
     driver.check_list();
-    driver.check_convergence();
-    driver.model.world().referee.verdict()
+    check_convergence(&driver.leader.fleet, &driver.leader.group(), &mut model.world());
+    model.world().referee.verdict()
 }
 
-async fn start(model: &Model, random: &mut fastrand::Rng) -> Fleet {
-    let hold = Duration::from_secs(if random.bool() { 0 } else { 30 });
-    let fleet = start_fleet([Arc::new(model.clone()) as _], hold, random.u64(..));
-    fleet.ready().await;
-    fleet
-}
+impl Server {
+    async fn start(model: Model, random: &mut fastrand::Rng) -> Self {
+        let hold = Duration::from_secs(if random.bool() { 0 } else { 30 });
+        let fleet = start_fleet([Arc::new(model.clone()) as _], hold, random.u64(..));
+        fleet.ready().await;
+        Self { model, fleet }
+    }
 
-impl Driver {
     fn group(&self) -> Arc<Group> {
         self.fleet.group("g").unwrap()
     }
+}
+
+impl Driver {
+    async fn start_server(&mut self) -> Server {
+        self.servers_started += 1;
+        Server::start(self.leader.model.for_server(self.servers_started - 1), &mut self.random).await
+    }
 
     async fn restart(mut self) -> Self {
-        drop(self.fleet);
-        self.model.world().referee.restarted();
+        let model = self.leader.model.for_server(self.servers_started);
+        drop(self.leader);
+        model.world().referee.counts.restarts += 1;
+        model.world().referee.note(format_args!("the server restarts"));
         sleep(Duration::from_secs(self.random.u64(1..10))).await;
-        self.fleet = start(&self.model, &mut self.random).await;
+        self.leader = Server::start(model, &mut self.random).await;
+        (self.servers_started, self.lead) = (self.servers_started + 1, (Instant::now(), 0));
         self
     }
 
-    fn disturb(&mut self, outsiders: f64, evictions: f64, stockouts: f64) {
-        let mut world = self.model.world();
+    /// The leader's pod dies. If its server has nothing to send, only its autoscaler may die, and it stands by.
+    async fn fail_over(mut self) -> Self {
+        let Some(standby) = self.standby.take() else { return self };
+        let old = std::mem::replace(&mut self.leader, standby);
+        if self.random.bool() && !old.group().inspect(|ledger, _| ledger.has_promises()) {
+            self.placeholders.forget_listed();
+            self.standby = Some(old);
+        } else {
+            drop(old);
+            self.standby = Some(self.start_server().await);
+        }
+        self.leader.model.world().referee.counts.failovers += 1;
+        self.leader.model.world().referee.note(format_args!("server {} will take over", self.leader.model.server));
+        sleep(LEASE).await;
+        (self.lead, self.cached) = ((Instant::now(), 0), Vec::new());
+        self
+    }
+
+    async fn refresh(&mut self) {
+        let Server { model, fleet: _ } = &self.leader;
+        if self.lead.1 == 0 {
+            model.world().referee.mandate(model.server).leads_since = Some(Instant::now());
+        }
+        self.lead.1 += 1;
+    }
+
+    fn disturb(&mut self, outsiders: f64, evictions: f64, updates: f64, stockouts: f64) {
+        let mut world = self.leader.model.world();
         if self.random.f64() < outsiders {
             let size = (world.state.size + self.random.u32(0..7)).saturating_sub(3).clamp(world.min, MAX);
             world.resize_externally(size);
@@ -96,11 +150,14 @@ impl Driver {
         if self.random.f64() < evictions {
             world.evict();
         }
+        if self.random.f64() < updates {
+            world.roll();
+        }
         world.faults.sold_out ^= self.random.f64() < stockouts;
     }
 
     async fn request(&mut self) {
-        let group = self.group();
+        let group = self.leader.group();
         if self.random.f64() < 0.7 {
             self.cached = group.instances();
         }
@@ -108,79 +165,69 @@ impl Driver {
         match self.random.u32(0..10) {
             0..3 => {
                 let answer = group.increase(amount);
-                let referee = &mut self.model.world().referee;
+                let referee = &mut self.leader.model.world().referee;
                 referee.note(format_args!("increase by {amount}: {answer:?}, target {}", group.target()));
-                referee.increase_asked(if answer.is_ok() { amount } else { 0 });
+                if answer.is_ok() {
+                    referee.increase_accepted(self.leader.model.server, amount);
+                }
             }
             3..6 => self.delete(NodeKind::Real, amount, |listed| listed.phase != Phase::Creating).await,
             6..8 => self.delete(NodeKind::CreateError, MAX, |listed| listed.failure.is_some()).await,
             8 => self.delete(NodeKind::Unregistered, 1, |_| true).await,
             _ => {
                 group.decrease(amount).unwrap();
-                self.model.world().referee.note(format_args!("decrease by {amount}, target {}", group.target()));
+                self.leader.model.world().referee.note(format_args!("decrease by {amount}, target {}", group.target()));
             }
         }
     }
 
+    /// An autoscaler waits minutes before it repeats a delete. On AWS, a server that has only just taken over cannot
+    /// tell that it is a repeat.
+    fn would_repeat_the_last_servers_delete(&self, id: &InstanceId) -> bool {
+        let world = self.leader.model.world();
+        !world.kind.has_operations()
+            && self.lead.0.elapsed() < SETTLED
+            && world.referee.last_to_send_delete(id).is_some_and(|server| server != self.leader.model.server)
+    }
+
     async fn delete(&mut self, kind: NodeKind, most: u32, fits: impl Fn(&Listed) -> bool) {
-        let mut nodes: Vec<_> =
-            self.cached.iter().filter(|it| fits(it)).map(|it| Doomed { id: it.id.clone(), kind }).collect();
+        let chosen = self.cached.iter().filter(|it| fits(it) && !self.would_repeat_the_last_servers_delete(&it.id));
+        let mut nodes: Vec<_> = chosen.map(|it| Doomed { id: it.id.clone(), kind }).collect();
         self.random.shuffle(&mut nodes);
         nodes.truncate(most as usize);
         if nodes.is_empty() {
             return;
         }
+        self.calls += 1;
+        let Server { model, fleet } = &self.leader;
         for node in &nodes {
             // Some turn out to be serving as nodes, and naming those in a clean-up does not count.
             let is_serving = kind != NodeKind::Real
                 && self.random.f64() < 0.2
                 && placeholder_group(node.id.as_str()).is_none()
-                && self.fleet.group_for(&node.id, NodeKind::Real).is_some();
+                && fleet.group_for(&node.id, NodeKind::Real).is_some();
             if !is_serving {
-                self.model.world().referee.delete_asked(&node.id);
+                model.world().referee.mandate(model.server).delete_asked(&node.id, self.calls);
             }
         }
         // Many callers hang up before the answer.
-        let (group, patience) = (self.group(), Duration::from_secs(self.random.u64(0..2) * 5));
+        let (group, patience) = (self.leader.group(), Duration::from_secs(self.random.u64(0..2) * 5));
         let answer = timeout(patience, group.delete(&nodes, None)).await.ok();
-        let ids: Vec<_> = nodes.iter().map(|node| &node.id).collect();
-        self.model.world().referee.note(format_args!("delete {kind:?} {ids:?}: {answer:?}, target {}", group.target()));
+        let (ids, referee): (Vec<_>, _) = (nodes.iter().map(|node| &node.id).collect(), &mut model.world().referee);
+        referee.note(format_args!("delete {kind:?} {ids:?}: {answer:?}, target {}", group.target()));
+        for id in ids {
+            if matches!(answer, Some(Err(_))) && referee.last_to_send_delete(id) != Some(model.server) {
+                referee.mandate(model.server).withdraw_delete(id, self.calls);
+            }
+        }
     }
 
     fn check_list(&mut self) {
-        let (target, listed) = (self.group().target(), self.group().instances());
-        let referee = &mut self.model.world().referee;
-        // A target that had wrapped below zero would fail here too.
-        let staying = listed.iter().filter(|listed| listed.phase != Phase::Deleting).count();
-        if target as usize > staying {
-            referee.violation(format_args!("the target of {target} is above the {staying} instances listed"));
-        }
-        let ids: HashSet<_> = listed.iter().map(|listed| listed.id.clone()).collect();
-        if ids.len() != listed.len() {
-            referee.violation(format_args!("an id is listed twice in {listed:?}"));
-        }
-        if let Some(reused) = listed.iter().find(|listed| self.retired_placeholders.contains(&listed.id)) {
-            referee.violation(format_args!("{:?} was used again", reused.id));
-        }
-        self.retired_placeholders.extend(self.listed_placeholders.difference(&ids).cloned());
-        self.listed_placeholders = ids.into_iter().filter(|id| placeholder_group(id.as_str()).is_some()).collect();
-    }
-
-    fn check_convergence(&self) {
-        let (group, world) = (self.group(), &mut *self.model.world());
-        let ours = group.instances().into_iter().map(|listed| (listed.id, listed.phase == Phase::Running));
-        let theirs =
-            world.state.machines.iter().map(|Machine { id, state }| (id.clone(), *state == InstanceState::Running));
-        let (ours, theirs): (HashSet<_>, HashSet<_>) = (ours.collect(), theirs.collect());
-        let (target, size) = (group.target(), world.state.size);
-        if ours != theirs || target != size {
-            world.referee.violation(format_args!("we report {target} {ours:?}, but the cloud has {size} {theirs:?}"));
-        }
-        if !theirs.iter().all(|(id, _)| self.fleet.group_for(id, NodeKind::Real).is_some()) {
-            world.referee.violation(format_args!("a machine has no group"));
-        }
-        if group.inspect(|ledger, _| ledger.has_promises()) {
-            world.referee.violation(format_args!("a promise is left in the ledger"));
+        let (group, model) = (self.leader.group(), &self.leader.model);
+        let referee = &mut model.world().referee;
+        check_list(&group, &mut self.placeholders, referee);
+        for staying in group.instances().iter().filter(|listed| listed.phase != Phase::Deleting) {
+            referee.mandate(model.server).reported_as_staying(&staying.id);
         }
     }
 }

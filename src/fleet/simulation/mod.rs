@@ -2,10 +2,10 @@
 //!
 //! `OUTRIGGER_SEEDS=100000` runs that many seeds, and `OUTRIGGER_SEED=n` repeats one and prints its history.
 
-mod api;
+mod checks;
 mod driver;
+mod model;
 mod referee;
-mod world;
 
 use std::{
     env,
@@ -16,11 +16,8 @@ use std::{
 
 use parking_lot::Mutex;
 
+pub(super) use self::model::{Faults, Kind, Model};
 use self::referee::{Counts, Verdict};
-pub(super) use self::{
-    api::Model,
-    world::{Faults, Kind},
-};
 
 const DEFAULT_SEEDS: u64 = 300;
 
@@ -54,7 +51,8 @@ fn every_invariant_holds_on_every_seed() {
         }
     };
     thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
-    let (total, failures) = (total.into_inner(), failures.into_inner());
+    let (total, mut failures) = (total.into_inner(), failures.into_inner());
+    failures.extend(total.above_ceilings(seeds.end - seeds.start));
     println!("{} seeds: {total:#?}", seeds.end - seeds.start);
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
     assert!(only.is_some() || total.writes > seeds.end, "the runs did too little to show anything");
@@ -62,7 +60,7 @@ fn every_invariant_holds_on_every_seed() {
 
 #[test]
 fn a_seed_always_plays_out_the_same() {
-    for seed in 0..6 {
+    for seed in 0..10 {
         assert_eq!(run(seed).history, run(seed).history);
     }
 }

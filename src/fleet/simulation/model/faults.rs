@@ -1,0 +1,64 @@
+//! What can go wrong in the model.
+
+use std::time::Duration;
+
+use crate::cloud::CloudError;
+
+/// Numbers are chances.
+#[derive(Debug, Clone, Default)]
+pub struct Faults {
+    /// Each read shows a moment up to this long ago, so a later read can be older than an earlier one.
+    pub lag: Duration,
+    /// Each way.
+    pub latency: Duration,
+    /// That a call is held up for some seconds: a read on its way back, a write before it is sent.
+    pub stall: f64,
+    pub throttle: f64,
+    pub lose_request: f64,
+    pub lose_reply: f64,
+    /// That a write is carried out only after its call has ended.
+    pub land_late: f64,
+    pub refuse: f64,
+    /// That a new machine is one whose delete is always refused, always put off, or never ends.
+    pub stubborn: f64,
+    pub fail_operation: f64,
+    /// That a delete cuts short the growth that is under way.
+    pub preempt_growth: f64,
+    /// That a launch is put off by another second.
+    pub launch_late: f64,
+    /// Whether a delete lowers the size when its operation ends, and not when it is accepted.
+    pub lowers_size_last: bool,
+    pub sold_out: bool,
+    /// Fails every call.
+    pub outage: Option<CloudError>,
+    pub panic_in_next_write: bool,
+    pub gone: bool,
+}
+
+impl Faults {
+    pub fn random(random: &mut fastrand::Rng) -> Self {
+        let lowers_size_last = random.bool();
+        let mut sometimes = |most| sometimes(random, most);
+        Self {
+            lag: Duration::from_secs_f64(sometimes(25.0)),
+            latency: Duration::from_secs_f64(sometimes(2.0)),
+            stall: sometimes(0.2),
+            throttle: sometimes(0.2),
+            lose_request: sometimes(0.2),
+            lose_reply: sometimes(0.3),
+            land_late: sometimes(0.3),
+            refuse: sometimes(0.1),
+            stubborn: sometimes(0.2),
+            fail_operation: sometimes(0.4),
+            preempt_growth: sometimes(0.5),
+            launch_late: sometimes(0.9),
+            lowers_size_last,
+            ..Self::default()
+        }
+    }
+}
+
+/// Each trouble is absent from half of the runs, so that none can hide what another does.
+pub fn sometimes(random: &mut fastrand::Rng, most: f64) -> f64 {
+    if random.bool() { random.f64() * most } else { 0.0 }
+}

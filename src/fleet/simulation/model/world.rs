@@ -1,0 +1,254 @@
+//! How the model's group changes by itself, and at the hands of others.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{
+    Faults, Kind, State,
+    state::{Machine, Stubborn},
+};
+use crate::{
+    cloud::{Accepted, Failure, FailureKind, InstanceId, InstanceState, Progress},
+    fleet::simulation::referee::{Author, Cause, Referee},
+};
+
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct Operation {
+    pub ends: Instant,
+    pub progress: Progress,
+    /// None for growth.
+    pub deletes: Vec<InstanceId>,
+}
+
+impl Operation {
+    pub fn is_running(&self) -> bool {
+        matches!(self.progress, Progress::Running { .. })
+    }
+}
+
+pub struct World {
+    pub kind: Kind,
+    pub min: u32,
+    pub faults: Faults,
+    pub random: fastrand::Rng,
+    pub state: State,
+    pub operations: Vec<Operation>,
+    /// The answers that a cloud with request ids gives again.
+    pub answered: HashMap<Uuid, Accepted>,
+    /// Growth was cut short, and nothing launches until the group is next told to grow.
+    pub has_stopped_launching: bool,
+    pub referee: Referee,
+    /// Every state that a read might still show, with when it began.
+    history: VecDeque<(Instant, Arc<State>)>,
+    ticked: Instant,
+    launched: u32,
+    /// For how many ticks there have been too many machines.
+    too_many_for: u32,
+}
+
+pub fn stockout() -> Failure {
+    Failure::new(FailureKind::Stockout, "SoldOut", "the model has none left")
+}
+
+impl World {
+    pub fn new(kind: Kind, min: u32, size: u32, random: fastrand::Rng) -> Self {
+        let mut world = Self {
+            kind,
+            min,
+            faults: Faults::default(),
+            random,
+            state: State { size, ..State::default() },
+            operations: Vec::new(),
+            answered: HashMap::new(),
+            has_stopped_launching: false,
+            referee: Referee::new(kind),
+            history: VecDeque::new(),
+            ticked: Instant::now(),
+            launched: 0,
+            too_many_for: 0,
+        };
+        (0..size).for_each(|_| _ = world.add_machine(InstanceState::Running));
+        world.record(Instant::now());
+        world
+    }
+
+    pub fn chance(&mut self, of: f64) -> bool {
+        self.random.f64() < of
+    }
+
+    pub fn add_machine(&mut self, state: InstanceState) -> InstanceId {
+        self.launched += 1;
+        let id = InstanceId::from(format!("m{}", self.launched));
+        let quirks = [Stubborn::Refused, Stubborn::Busy, Stubborn::NeverEnds];
+        let stubborn = self.chance(self.faults.stubborn).then(|| quirks[self.random.usize(..quirks.len())]);
+        self.state.machines.push(Machine { id: id.clone(), state, lingers: false, stubborn });
+        id
+    }
+
+    pub fn set_size(&mut self, size: u32, author: Author) {
+        self.state.size_changes = self.referee.size_changed(author, self.state.size, size);
+        self.state.size = size;
+    }
+
+    /// Makes the present state one that reads can show.
+    pub fn record(&mut self, at: Instant) {
+        if self.history.back().is_none_or(|(_, last)| **last != self.state) {
+            self.history.push_back((at, Arc::new(self.state.clone())));
+            self.referee.excess_is(self.state.excess());
+        }
+        while self.history.get(1).is_some_and(|(began, _)| *began + Duration::from_mins(1) < at) {
+            self.history.pop_front();
+        }
+    }
+
+    /// What one replica shows.
+    pub fn replica(&mut self) -> Arc<State> {
+        let moment = Instant::now() - self.faults.lag.mul_f64(self.random.f64());
+        self.history.iter().rev().find(|(began, _)| *began <= moment).unwrap_or(&self.history[0]).1.clone()
+    }
+
+    pub fn catch_up(&mut self) {
+        while self.ticked + TICK <= Instant::now() {
+            self.ticked += TICK;
+            self.age_machines();
+            self.end_operations();
+            self.launch();
+            self.scale_in();
+            self.record(self.ticked);
+        }
+    }
+
+    fn age_machines(&mut self) {
+        let running = self.operations.iter().filter(|operation| operation.is_running());
+        let held: Vec<_> = running.flat_map(|operation| &operation.deletes).collect();
+        self.state.machines.retain_mut(|machine| {
+            if machine.state == InstanceState::Running || held.contains(&&machine.id) || self.random.f64() > 0.15 {
+                return true;
+            }
+            machine.state = match &machine.state {
+                InstanceState::Deleting => return machine.stubborn == Some(Stubborn::NeverEnds),
+                _ if self.faults.sold_out && self.kind.has_operations() => InstanceState::Failed(stockout()),
+                InstanceState::Failed(_) if self.kind == Kind::SizeUnderEtag => return true,
+                _ => InstanceState::Running,
+            };
+            true
+        });
+    }
+
+    fn end_operations(&mut self) {
+        for index in 0..self.operations.len() {
+            let operation = &self.operations[index];
+            let is_stuck = |id| self.state.machine(id).is_some_and(|it| it.stubborn == Some(Stubborn::NeverEnds));
+            if !operation.is_running() || operation.ends > self.ticked || operation.deletes.iter().any(is_stuck) {
+                continue;
+            }
+            self.operations[index].progress = match operation.deletes.clone() {
+                deletes if !deletes.is_empty() => self.end_delete(&deletes),
+                _ if self.faults.sold_out && self.kind == Kind::SizeUnderEtag => Progress::Failed(stockout()),
+                _ => Progress::Succeeded,
+            };
+        }
+    }
+
+    fn end_delete(&mut self, ids: &[InstanceId]) -> Progress {
+        let (fails, mut size) = (self.chance(self.faults.fail_operation), self.state.size);
+        for machine in self.state.machines.iter_mut().filter(|machine| ids.contains(&machine.id)) {
+            let lingered = std::mem::take(&mut machine.lingers);
+            if fails {
+                machine.state = InstanceState::Running;
+                size += u32::from(!lingered);
+            } else {
+                size = size.saturating_sub(lingered.into());
+            }
+        }
+        self.set_size(size, Author::Outside(Cause::EndOfDelete));
+        self.referee.note(format_args!("the delete of {ids:?} {}", if fails { "fails" } else { "ends" }));
+        match (fails, self.random.bool()) {
+            (false, _) => Progress::Succeeded,
+            (true, true) => Progress::Preempted,
+            (true, false) => Progress::Failed(Failure::new(FailureKind::Other, "InternalError", "the delete failed")),
+        }
+    }
+
+    fn launch(&mut self) {
+        if self.state.launching > 0 && !self.chance(self.faults.launch_late) {
+            self.state.failed_at = self.faults.sold_out.then_some(self.ticked);
+            for _ in 0..std::mem::take(&mut self.state.launching) {
+                if !self.faults.sold_out {
+                    self.add_machine(InstanceState::Creating);
+                }
+            }
+            return;
+        }
+        let gap = self.state.room().saturating_sub(self.state.counted() + self.state.launching);
+        let is_backing_off = self.state.failed_at.is_some_and(|at| self.ticked < at + Duration::from_secs(20));
+        if gap == 0 || is_backing_off || self.has_stopped_launching || self.chance(self.faults.launch_late) {
+            return;
+        }
+        self.state.launches_begun += gap;
+        if self.kind.has_operations() {
+            (0..gap).for_each(|_| _ = self.add_machine(InstanceState::Creating));
+        } else {
+            self.state.launching += gap;
+        }
+    }
+
+    /// Picks machines to remove when there are too many. AWS has been seen to take 20 s over it.
+    fn scale_in(&mut self) {
+        self.too_many_for = if self.state.counted() > self.state.room() { self.too_many_for + 1 } else { 0 };
+        let patience = if self.kind.has_operations() { 1 } else { 20 };
+        while self.too_many_for >= patience && self.state.counted() > self.state.room() {
+            let victim = self.state.machines.iter_mut().find(|machine| machine.counts()).unwrap();
+            victim.state = InstanceState::Deleting;
+            self.referee.victim(&victim.id);
+        }
+    }
+
+    pub fn resize_externally(&mut self, size: u32) {
+        self.state.etag += u64::from(size != self.state.size);
+        self.set_size(size, Author::Outside(Cause::OtherWriter));
+        self.referee.resized_externally(&self.state);
+        self.record(Instant::now());
+    }
+
+    /// Takes a machine away. Only Azure lowers the size when it does.
+    pub fn evict(&mut self) {
+        if self.take_running_machine() && self.kind == Kind::SizeUnderEtag {
+            self.set_size(self.state.size.saturating_sub(1), Author::Outside(Cause::Eviction));
+        }
+        self.record(Instant::now());
+    }
+
+    /// Begins a rolling update, which adds machines above the size, or takes it one machine nearer to its end.
+    pub fn roll(&mut self) {
+        if self.state.surge == 0 {
+            self.state.surge = self.random.u32(1..4);
+            (0..self.state.surge).for_each(|_| _ = self.add_machine(InstanceState::Creating));
+        } else if self.take_running_machine() {
+            self.state.surge -= 1;
+        }
+        self.referee.note(format_args!("a rolling update keeps {} machines above the size", self.state.surge));
+        self.record(Instant::now());
+    }
+
+    fn take_running_machine(&mut self) -> bool {
+        let running = self.state.machines.iter_mut().find(|machine| machine.state == InstanceState::Running);
+        let Some(machine) = running else { return false };
+        machine.state = InstanceState::Deleting;
+        self.referee.evicted(&machine.id);
+        true
+    }
+
+    /// Ends every fault, and lets what was stuck go on.
+    pub fn calm_down(&mut self) {
+        (self.faults, self.has_stopped_launching) = (Faults::default(), false);
+        self.state.machines.iter_mut().for_each(|machine| machine.stubborn = None);
+    }
+}

@@ -1,0 +1,129 @@
+//! What the model does with a write that reaches it.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{Kind, MAX, State, World, state::Stubborn, world::Operation};
+use crate::{
+    cloud::{self, Accepted, CloudError, ErrorKind, InstanceId, InstanceState, Progress},
+    fleet::simulation::referee::Author,
+};
+
+#[derive(Clone)]
+pub struct Request {
+    /// The process that sent it.
+    pub server: usize,
+    pub id: Uuid,
+    pub ask: Ask,
+    pub sent: Instant,
+    /// The read whose handle it went through.
+    pub read: Arc<Read>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Ask {
+    Resize(u32),
+    Create(u32),
+    Delete(Vec<InstanceId>),
+}
+
+pub struct Read {
+    pub began: Instant,
+    pub shown: State,
+}
+
+impl World {
+    pub fn apply(&mut self, request: &Request) -> Result<Accepted, CloudError> {
+        if let Some(answer) = self.answered.get(&request.id) {
+            return Ok(answer.clone());
+        }
+        let answer = match &request.ask {
+            _ if self.chance(self.faults.refuse) => Err(CloudError::refused("Refused", "")),
+            Ask::Resize(size) => self.resize(*size, request),
+            Ask::Create(count) => Ok(self.create(*count, request)),
+            Ask::Delete(ids) => self.delete(ids, request),
+        };
+        if let Some(accepted) = answer.as_ref().ok().filter(|_| self.kind.has_request_ids()) {
+            self.answered.insert(request.id, accepted.clone());
+        }
+        self.referee.counts.writes += u64::from(answer.is_ok());
+        self.record(Instant::now());
+        answer
+    }
+
+    fn resize(&mut self, size: u32, request: &Request) -> Result<Accepted, CloudError> {
+        if self.kind == Kind::SizeUnderEtag && self.state.etag != request.read.shown.etag {
+            return Err(CloudError::new(ErrorKind::NotApplied, "PreconditionFailed", ""));
+        }
+        if self.kind == Kind::Size && !(self.min..=MAX).contains(&size) {
+            return Err(CloudError::refused("OutOfBounds", ""));
+        }
+        let before = self.state.clone();
+        self.state.etag += u64::from(size != before.size);
+        self.set_size(size, Author::Server(request.server));
+        self.referee.resized(request, &before, &self.state);
+        Ok(self.begin_operation(Vec::new()))
+    }
+
+    fn create(&mut self, count: u32, request: &Request) -> Accepted {
+        self.referee.created(request, count);
+        self.set_size(self.state.size + count, Author::Server(request.server));
+        let instances = (0..count).map(|_| self.add_machine(InstanceState::Creating)).collect();
+        Accepted { instances, ..self.begin_operation(Vec::new()) }
+    }
+
+    fn delete(&mut self, ids: &[InstanceId], request: &Request) -> Result<Accepted, CloudError> {
+        ids.iter().try_for_each(|id| self.may_delete(id))?;
+        let lingers = self.kind == Kind::SizeUnderEtag && self.faults.lowers_size_last;
+        let mut deleted = Vec::new();
+        for id in ids {
+            let Some(machine) = self.state.machines.iter_mut().find(|machine| machine.id == *id) else { continue };
+            let was_going = !machine.counts();
+            if was_going && self.kind.has_operations() {
+                continue;
+            }
+            (machine.state, machine.lingers) = (InstanceState::Deleting, lingers);
+            self.referee.deleted(id, was_going);
+            deleted.push(id.clone());
+        }
+        if !lingers {
+            self.set_size(self.state.size.saturating_sub(deleted.len() as u32), Author::Server(request.server));
+        }
+        if self.kind == Kind::SizeUnderEtag && self.chance(self.faults.preempt_growth) {
+            self.preempt_growth();
+        }
+        Ok(self.begin_operation(deleted))
+    }
+
+    fn may_delete(&self, id: &InstanceId) -> Result<(), CloudError> {
+        match self.state.machine(id).map(|machine| machine.stubborn) {
+            None if !self.kind.has_request_ids() => Err(CloudError::new(ErrorKind::NotFound, "NotFound", "")),
+            Some(Some(Stubborn::Refused)) => Err(CloudError::refused("Protected", "")),
+            Some(Some(Stubborn::Busy)) => Err(CloudError::new(ErrorKind::NotApplied, "Busy", "")),
+            _ if self.kind == Kind::Size && self.state.size <= self.min => Err(CloudError::refused("BelowMin", "")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The machines that were being made vanish, and the size stays.
+    fn preempt_growth(&mut self) {
+        for operation in self.operations.iter_mut().filter(|it| it.is_running() && it.deletes.is_empty()) {
+            operation.progress = Progress::Preempted;
+            self.state.machines.retain(|machine| machine.state != InstanceState::Creating);
+            self.has_stopped_launching = true;
+            self.referee.note(format_args!("the delete cuts growth short"));
+        }
+    }
+
+    fn begin_operation(&mut self, deletes: Vec<InstanceId>) -> Accepted {
+        self.has_stopped_launching &= !deletes.is_empty();
+        let operation = self.kind.has_operations().then(|| {
+            let ends = Instant::now() + Duration::from_secs(self.random.u64(1..45));
+            self.operations.push(Operation { ends, progress: Progress::Running { retry_after: None }, deletes });
+            cloud::Operation { handle: (self.operations.len() - 1).to_string(), retry_after: None }
+        });
+        Accepted { operation, ..Accepted::default() }
+    }
+}

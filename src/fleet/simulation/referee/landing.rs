@@ -1,0 +1,125 @@
+//! Judges what a write does when it lands, and bounds every pardon by the change that its read missed.
+
+use std::iter::repeat_n;
+
+use super::{
+    Author, Cause, Excuse, Referee,
+    sending::{growth, machines_above_size},
+};
+use crate::{
+    cloud::InstanceId,
+    fleet::simulation::model::{Request, State},
+};
+
+impl Referee {
+    /// Gives how many changes there have now been.
+    pub fn size_changed(&mut self, author: Author, from: u32, to: u32) -> usize {
+        if from != to {
+            self.size_changes.push((author, i64::from(to) - i64::from(from)));
+        }
+        self.size_changes.len()
+    }
+
+    pub fn resized(&mut self, request: &Request, before: &State, after: &State) {
+        let shown = &request.read.shown;
+        self.note(format_args!(
+            "the size goes from {} to {}, with {} machines",
+            before.size,
+            after.size,
+            after.counted()
+        ));
+        // A repeat means to leave the size where the first request put it.
+        let landed_at = self.writes.get_mut(&request.id).unwrap().landed_at.replace(after.size_changes);
+        let (expected, since) = landed_at.map_or((shown.size, shown.size_changes), |at| (after.size, at));
+        if landed_at.is_none() {
+            self.spend(request);
+            self.mandate(request.server).gave_back(shown.size.saturating_sub(after.size));
+            self.counts.give_backs += u64::from(after.size < shown.size);
+        }
+        let missed = self.size_changes[since..before.size_changes].to_vec();
+        let net = |counts: &dyn Fn(Author) -> bool| -> i64 {
+            missed.iter().filter(|(author, _)| counts(*author)).map(|(_, change)| change).sum()
+        };
+
+        let spares = expected.saturating_sub(before.size);
+        self.counts.spares += u64::from(spares);
+        if i64::from(spares) > (-net(&|author| author != Author::Server(request.server))).max(0) {
+            self.violation(format_args!("{spares} machines were added because the server missed its own write"));
+        }
+
+        let overwritten = before.size.saturating_sub(expected);
+        let outside = net(&|author| matches!(author, Author::Outside(_)));
+        if i64::from(overwritten) > outside.max(0) {
+            self.violation(format_args!("the write undid {overwritten} of a size that a server of ours had set"));
+        }
+        let mut at_risk = after.excess().saturating_sub(before.excess());
+        let mut explained = overwritten.min(outside.max(0) as u32);
+        for cause in [Cause::OtherWriter, Cause::EndOfDelete] {
+            let share = explained.min(net(&|author| author == Author::Outside(cause)).max(0) as u32);
+            explained -= share;
+            at_risk -= self.pardon(at_risk.min(share), cause);
+        }
+        let unseen_launches = before.launches_begun.saturating_sub(shown.launches_begun);
+        let given_back = shown.size.saturating_sub(after.size);
+        at_risk -= self.pardon(at_risk.min(unseen_launches).min(given_back), Cause::LaunchDuringGiveBack);
+        if at_risk > 0 {
+            self.violation(format_args!("the size was set {at_risk} below the machines"));
+        }
+    }
+
+    fn pardon(&mut self, victims: u32, cause: Cause) -> u32 {
+        self.excuses.extend(repeat_n(Excuse::Pardoned(cause), victims as usize));
+        victims
+    }
+
+    pub fn created(&mut self, request: &Request, count: u32) {
+        self.note(format_args!("{count} machines are created"));
+        self.writes.get_mut(&request.id).unwrap().landed_at = Some(self.size_changes.len());
+        self.spend(request);
+    }
+
+    fn spend(&mut self, request: &Request) {
+        let above_size = machines_above_size(&request.read.shown);
+        let unasked = self.mandate(request.server).spend(growth(request), above_size, request.sent);
+        if unasked > 0 {
+            self.violation(format_args!("the group grew by {unasked} more than was asked for"));
+        }
+    }
+
+    /// Deleting a machine that `was_going` lowers the size a second time.
+    pub fn deleted(&mut self, id: &InstanceId, was_going: bool) {
+        self.note(format_args!("{id:?} is deleted"));
+        match self.taken.remove(id) {
+            Some(cause) if was_going => _ = self.pardon(1, cause),
+            None if was_going => self.violation(format_args!("the delete of {id:?} lowered the size twice")),
+            _ => {}
+        }
+    }
+
+    pub fn evicted(&mut self, id: &InstanceId) {
+        self.note(format_args!("{id:?} is evicted"));
+        self.taken.insert(id.clone(), Cause::Eviction);
+    }
+
+    pub fn resized_externally(&mut self, state: &State) {
+        self.note(format_args!("someone else sets the size to {}", state.size));
+        self.excuses.resize(state.excess() as usize, Excuse::NotOurs);
+    }
+
+    /// An excuse lasts only as long as the danger that it was given for.
+    pub fn excess_is(&mut self, excess: u32) {
+        self.excuses.truncate(excess as usize);
+    }
+
+    pub fn victim(&mut self, id: &InstanceId) {
+        self.note(format_args!("the cloud removes {id:?}"));
+        match self.excuses.pop() {
+            Some(Excuse::NotOurs) => _ = self.taken.insert(id.clone(), Cause::OtherWriter),
+            Some(Excuse::Pardoned(cause)) => {
+                *self.counts.victims.entry(cause).or_default() += 1;
+                self.taken.insert(id.clone(), cause);
+            }
+            None => self.violation(format_args!("the cloud removed {id:?}, which nobody named")),
+        }
+    }
+}

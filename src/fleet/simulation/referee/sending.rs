@@ -1,0 +1,94 @@
+//! Judges a write by what its server could know as it sent it.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Referee, SETTLED, Write};
+use crate::{
+    cloud::{CloudError, ErrorKind},
+    fleet::simulation::model::{Ask, Kind, MAX, Request, State},
+};
+
+/// The oldest that a read may be when a size that was computed from it is sent with no condition.
+const YOUNG_READ: Duration = Duration::from_secs(5);
+
+/// How many machines a request means to add, going by its read.
+pub fn growth(request: &Request) -> u32 {
+    match request.ask {
+        Ask::Resize(size) => size.saturating_sub(request.read.shown.size),
+        Ask::Create(count) => count,
+        Ask::Delete(_) => 0,
+    }
+}
+
+pub fn machines_above_size(shown: &State) -> u32 {
+    (shown.counted() + shown.launching).saturating_sub(shown.size)
+}
+
+impl Referee {
+    pub fn sent(&mut self, request: &Request) {
+        let Request { server, id, ask, sent, read } = request;
+        self.note(format_args!("server {server} sends {ask:?}, having read a size of {}", read.shown.size));
+        let new = || Write { server: *server, ask: ask.clone(), lost_at: None, landed_at: None };
+        let write = self.writes.entry(*id).or_insert_with(new);
+        let (is_same, has_landed) = (write.ask == *ask, write.landed_at.is_some());
+        if !is_same {
+            self.violation(format_args!("a request id was used again for {ask:?}"));
+        }
+        let allowed = self.mandate(*server).may_add(machines_above_size(&read.shown), *sent);
+        if !has_landed && growth(request) > allowed {
+            self.violation(format_args!("{} machines were to be added, and {allowed} asked for", growth(request)));
+        }
+        match ask {
+            Ask::Resize(size) => self.check_size(*size, request),
+            Ask::Create(_) => {}
+            Ask::Delete(ids) => {
+                for id in ids {
+                    self.deletes_sent.insert(id.clone(), *server);
+                    if !self.mandate(*server).may_delete(id) {
+                        self.violation(format_args!("{id:?} was to be deleted without being named"));
+                    }
+                }
+            }
+        }
+    }
+
+    fn check_size(&mut self, size: u32, request: &Request) {
+        let (shown, began) = (&request.read.shown, request.read.began);
+        let machines = shown.counted() + shown.launching;
+        if size < shown.size && (size < machines || self.kind.has_operations()) {
+            self.violation(format_args!("the size was to be lowered to {size}, with {machines} machines"));
+        }
+        if size > shown.size.max(MAX) {
+            self.violation(format_args!("a size of {size} is above the max"));
+        }
+        if self.kind == Kind::SizeUnderEtag {
+            return;
+        }
+        if request.sent - began > YOUNG_READ {
+            self.violation(format_args!("a size was computed from a read that was {:?} old", request.sent - began));
+        }
+        if self.mandate(request.server).leads_since.is_some_and(|since| began < since + SETTLED) {
+            self.violation(format_args!("a size was computed from a read that could lack the last server's writes"));
+        }
+        let mut others = self.writes.iter().filter(|(id, write)| **id != request.id && write.server == request.server);
+        if others.any(|(_, write)| write.lost_at.is_some_and(|at| began < at + SETTLED)) {
+            self.violation(format_args!("a size was set while an earlier write could still land"));
+        }
+    }
+
+    pub fn answered(&mut self, request: &Request, error: Option<&CloudError>) {
+        self.note(format_args!("server {} hears {}", request.server, error.map_or("OK", CloudError::code)));
+        let write = self.writes.get_mut(&request.id).unwrap();
+        match error.map(|error| error.kind) {
+            Some(ErrorKind::Unknown) => write.lost_at = Some(Instant::now()),
+            // An increase that was refused is over, unless an earlier request for it may yet land.
+            Some(ErrorKind::Refused(_)) if write.lost_at.is_none() => {
+                let above_size = machines_above_size(&request.read.shown);
+                self.mandate(request.server).spend(growth(request), above_size, request.sent);
+            }
+            _ => {}
+        }
+    }
+}
