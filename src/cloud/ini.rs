@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use crate::text_file;
+use crate::{node::odd_space::OddSpace, text_file};
 
 pub struct Section {
     /// In lower case, without any subsection.
@@ -48,7 +48,10 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Section>> {
         let place = || format!("{}, line {line}", path.display());
         let text = unquote(text).with_context(|| format!("{}: a quote is not closed", place()))?;
         if let Some(header) = text.strip_prefix('[') {
-            let header = header.strip_suffix(']').with_context(|| format!("{}: expected [section]", place()))?.trim();
+            let header = header
+                .strip_suffix(']')
+                .with_context(|| format!("{}: expected [section]{}", place(), OddSpace::note_on(&text)))?
+                .trim();
             let (name, subsection) = header.split_once(char::is_whitespace).unwrap_or((header, ""));
             let (name, subsection) = (name.to_ascii_lowercase(), subsection.trim().to_owned());
             let known = sections.iter().position(|section| section.name == name && section.subsection == subsection);
@@ -60,7 +63,7 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Section>> {
             let (key, value) = text.split_once('=').unwrap_or((&text, "true"));
             let key = key.trim();
             if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
-                bail!("{}: expected key = value", place());
+                bail!("{}: expected key = value{}", place(), OddSpace::note_on(key));
             }
             let section = current.and_then(|index| sections.get_mut(index));
             let section = section.with_context(|| format!("{}: a key comes before any [section]", place()))?;
@@ -113,6 +116,8 @@ mod tests {
             let error = read_text(text).err().unwrap().to_string();
             assert!(error.contains("line 2") && !error.contains("secret"), "{error}");
         }
+        let pasted = read_text("[a]\nmy\u{a0}key = 1").err().unwrap().to_string();
+        assert!(pasted.contains("line 2") && pasted.contains("a non-breaking space"), "{pasted}");
         let repeated = read_text("[a]\nkey = 1\nkey = 2").unwrap()[0].get("key").unwrap_err().to_string();
         assert!(repeated.ends_with("line 3: key was already set on line 2"), "{repeated}");
     }

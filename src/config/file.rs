@@ -2,13 +2,12 @@
 
 use std::{collections::HashSet, ops::RangeInclusive, time::Duration};
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Spanned, UserMessageFormatter};
+use serde_saphyr::Spanned;
 
-use super::{CloudConfig, Config, DEFAULT_CAPACITY_HOLD, DEFAULT_REFRESH_INTERVAL, Provider, entries};
+use super::{CloudConfig, Config, DEFAULT_CAPACITY_HOLD, DEFAULT_REFRESH_INTERVAL, Provider, entries, yaml};
 use crate::{
-    cloud::plain_text,
     fleet::{Override, Policy, Prices},
     node::{Invalid, duration, label, scalar},
 };
@@ -39,13 +38,23 @@ struct Header {
 }
 
 pub fn parse(text: &str, origin: &str) -> anyhow::Result<Config> {
+    parse_as_written(text, origin).map_err(|error| {
+        let fails_alike =
+            |text: &str| parse_as_written(text, origin).is_err_and(|other| other.to_string() == error.to_string());
+        yaml::blame_odd_space(text, origin, fails_alike).unwrap_or(error)
+    })
+}
+
+fn parse_as_written(text: &str, origin: &str) -> anyhow::Result<Config> {
     let text = without_empty_tail(text);
     ensure!(!text.is_empty(), "{origin} is empty; it needs at least a list of clouds");
-    let explain = |error| describe(&error, origin);
-    let file: File = serde_saphyr::from_str(text).map_err(explain)?;
+    let explain = |error| yaml::describe(&error, origin);
+    let file: File = serde_saphyr::from_str_with_options(text, yaml::options()).map_err(explain)?;
     ensure!(!file.clouds.is_empty(), "{origin}: clouds is empty");
     let providers: Vec<_> = file.clouds.iter().map(|header| header.provider.value).collect();
-    let settings = serde_saphyr::with_deserializer_from_str(text, |file| entries::read(file, &providers));
+    let settings = serde_saphyr::with_deserializer_from_str_with_options(text, yaml::options(), |file| {
+        entries::read(file, &providers)
+    });
 
     let clouds = file.clouds.into_iter().zip(settings.map_err(explain)?).map(|(header, settings)| CloudConfig {
         provider: header.provider.value,
@@ -68,20 +77,6 @@ pub fn parse(text: &str, origin: &str) -> anyhow::Result<Config> {
 fn without_empty_tail(text: &str) -> &str {
     let is_empty = |line: &&str| matches!(line.trim(), "" | "---") || line.starts_with('#');
     &text[..text.len() - text.split_inclusive('\n').rev().take_while(is_empty).map(str::len).sum::<usize>()]
-}
-
-/// Leaves out the reader's excerpt of the file, which could show a kube-env.
-fn describe(error: &serde_saphyr::Error, origin: &str) -> anyhow::Error {
-    let text = plain_text(&error.without_snippet().render_with_formatter(&UserMessageFormatter))
-        .replace("expected sequence start", "expected a list")
-        .replace("expected mapping start", "expected keys and values");
-    match error.location() {
-        Some(at) => {
-            let cause = text.replace(&format!(" at line {}, column {}", at.line(), at.column()), "");
-            anyhow!("{origin}, line {}: {cause}", at.line())
-        }
-        None => anyhow!("{origin}: {text}"),
-    }
 }
 
 fn check_names(clouds: &[CloudConfig]) -> anyhow::Result<()> {

@@ -3,6 +3,7 @@
 mod entries;
 mod file;
 mod provider;
+mod yaml;
 
 use std::{path::Path, time::Duration};
 

@@ -56,12 +56,13 @@ fn boxed<'de, S: Settings + DeserializeOwned, D: Deserializer<'de>>(entry: D) ->
 impl FromStr for Provider {
     type Err = String;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.to_ascii_lowercase();
         Self::BUILT.iter().copied().find(|provider| provider.name() == name).ok_or_else(|| {
-            if Self::KNOWN.contains(&name) {
+            if Self::KNOWN.contains(&name.as_str()) {
                 format!("this build has no {name} backend; build with --features {name}")
             } else {
-                format!("unknown provider {name:?}, expected one of {}", Self::KNOWN.join(", "))
+                format!("unknown provider {text:?}, expected one of {}", Self::KNOWN.join(", "))
             }
         })
     }

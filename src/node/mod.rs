@@ -3,6 +3,7 @@
 pub mod duration;
 pub mod kube_env;
 pub mod label;
+pub mod odd_space;
 mod options;
 mod patch;
 mod quantity;
@@ -18,7 +19,7 @@ pub use template::{Machine, Offering, Resources, Template, resource};
 
 /// Text that does not follow the grammar expected of it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{text:?} is not {expected}")]
+#[error("{text:?} is not {expected}{}", odd_space::OddSpace::note_on(text))]
 pub struct Invalid {
     text: String,
     /// What would have been right. Unlike the whole error, it quotes no input.

@@ -6,13 +6,16 @@ use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use super::Invalid;
 
-/// Parses a boolean in any of the spellings that Go accepts.
+/// The value of whichever of `words` the text is, in any case.
+pub fn parse_word<T: Copy>(text: &str, words: &[(&str, T)], expected: &'static str) -> Result<T, Invalid> {
+    let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+    found.map(|(_, value)| *value).ok_or_else(|| Invalid::new(text, expected))
+}
+
+/// Parses a boolean in any of the spellings that Go accepts, in any case.
 pub fn parse_bool(text: &str) -> Result<bool, Invalid> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-        _ => Err(Invalid::new(text, "true or false")),
-    }
+    let words = [("true", true), ("t", true), ("1", true), ("false", false), ("f", false), ("0", false)];
+    parse_word(text, &words, "true or false")
 }
 
 /// Reads a scalar's text and parses it while the reader still stands on it, so that an error has the right line.

@@ -2,7 +2,9 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Invalid, label};
+use serde::{Deserialize, Deserializer};
+
+use super::{Invalid, label, scalar};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Taint {
@@ -24,6 +26,13 @@ impl Taint {
         label::check_value(value)?;
         Ok(Self { key: key.to_owned(), value: value.to_owned(), effect })
     }
+
+    fn parse(text: &str, parse_effect: fn(&str) -> Result<Effect, Invalid>) -> Result<Self, Invalid> {
+        let (pair, effect) =
+            text.split_once(':').ok_or_else(|| Invalid::new(text, "a taint, such as dedicated=db:NoSchedule"))?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Self::new(key, value, parse_effect(effect)?)
+    }
 }
 
 /// The kubelet's spellings: `key=value:Effect`, `key=:Effect` and `key:Effect`.
@@ -31,10 +40,7 @@ impl FromStr for Taint {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (pair, effect) =
-            text.split_once(':').ok_or_else(|| Invalid::new(text, "a taint, such as dedicated=db:NoSchedule"))?;
-        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        Self::new(key, value, effect.parse()?)
+        Self::parse(text, str::parse)
     }
 }
 
@@ -44,9 +50,20 @@ impl fmt::Display for Taint {
     }
 }
 
-super::scalar::deserialize_from_str!(Taint);
+/// Our own file may have the effect in any case. Text that a kubelet reads too may not, since the kubelet is strict.
+impl<'de> Deserialize<'de> for Taint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let in_any_case = |text: &str| {
+            scalar::parse_word(text, &Effect::ALL.map(|effect| (effect.as_str(), effect)), Effect::EXPECTED)
+        };
+        scalar::parse_with(deserializer, |text| Self::parse(text, in_any_case))
+    }
+}
 
 impl Effect {
+    const ALL: [Self; 3] = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
+    const EXPECTED: &str = "a taint effect: NoSchedule, PreferNoSchedule or NoExecute";
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NoSchedule => "NoSchedule",
@@ -60,10 +77,7 @@ impl FromStr for Effect {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute]
-            .into_iter()
-            .find(|effect| effect.as_str() == text)
-            .ok_or_else(|| Invalid::new(text, "a taint effect: NoSchedule, PreferNoSchedule or NoExecute"))
+        Self::ALL.into_iter().find(|effect| effect.as_str() == text).ok_or_else(|| Invalid::new(text, Self::EXPECTED))
     }
 }
 

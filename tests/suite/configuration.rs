@@ -2,7 +2,7 @@
 
 use tempfile::NamedTempFile;
 
-use crate::support::{Ran, Server, run};
+use crate::support::{Ran, Server, assert_loads, run};
 
 const CLEAN: &str = "\
 capacityHold: 0s
@@ -40,6 +40,7 @@ async fn a_file_means_the_same_however_it_was_saved() {
         CLEAN
             .replace("- name: a", "- &a\n        name: a")
             .replace("name: b\n        max: 3", "name: b\n        <<: *a"),
+        CLEAN.replace("groups:\n", &format!("groups:\n{}", "      # a long\u{a0}story\n".repeat(100))),
         json.to_owned(),
     ] {
         assert_eq!(meaning(&file).await, expected, "{file}");
@@ -55,6 +56,8 @@ async fn a_mistake_stops_start_up_with_its_file_line_and_cause() {
         (CLEAN.replace("capacityHold", "capacityhold"), 1, "unknown field `capacityhold`"),
         (CLEAN.replace("0s", "180"), 1, "a duration with a unit"),
         (CLEAN.replace("capacityHold: 0s", "refreshInterval: 1h"), 1, "100ms to 2m"),
+        (CLEAN.replace(" 0s", ""), 1, "the value is missing"),
+        (CLEAN.replace("  - provider", "\t- provider"), 3, "not tabs"),
         (CLEAN.replace("sim", "simm"), 3, "unknown provider"),
         (CLEAN.replace("groups:", "region: x\n    groups:"), 4, "unknown field `region`"),
         (CLEAN.replace("spot: true", "min: 4"), 5, "min 4 is above max 3"),
@@ -74,6 +77,52 @@ async fn a_mistake_stops_start_up_with_its_file_line_and_cause() {
         let ran = check(&file).await;
         let place = format!("outrigger.yaml, line {line}: ");
         assert!(!ran.ok && ran.stderr.contains(&place) && ran.stderr.contains(cause), "{cause}: {ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn fixed_words_are_taken_in_any_case() {
+    let group = "{name: a, max: 1, spot: tRUE, stock: 0, shortage: Quota, taints: ['Team=ML:noschedule']}";
+    let server = Server::from_yaml(&format!("clouds: [{{provider: SIM, groups: [{group}]}}]")).await;
+    assert_eq!(server.template("a").await.unwrap().taints, ["Team=ML:NoSchedule"]);
+    server.increase("a", 1).await.unwrap();
+    assert_eq!(server.failed("a", 1).await[0].error.as_ref().unwrap().error_code, "QuotaExceeded");
+}
+
+#[tokio::test]
+async fn a_pasted_space_is_named_where_it_is_the_cause_and_only_there() {
+    let file = format!("# harmless\u{a0}here\n{CLEAN}");
+    for (typed, pasted, cause) in [
+        ("provider: sim", "provider:\u{a0}sim", "line 4: column 14 has a non-breaking space (U+00A0)"),
+        ("provider: sim", "provider: sim\u{a0}", "line 4: column 18 has a non-breaking space"),
+        ("    groups", "\u{a0}\u{a0}\u{a0}\u{a0}groups", "line 5: column 1 has a non-breaking space"),
+        ("- name: b", "-\u{202f}name: b", "line 10: column 8 has a non-breaking space (U+202F)"),
+        ("spot", "\u{200b}spot", "line 8: column 9 has an invisible character (U+200B)"),
+        ("spot", "sport", "line 8: unknown field `sport`"),
+    ] {
+        let ran = check(file.replace(typed, pasted)).await;
+        assert!(!ran.ok && ran.stderr.contains(cause), "{cause}: {ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn thousands_of_groups_may_share_an_anchor() {
+    let labels: String = (0..20).map(|n| format!("label-{n}: x, ")).collect();
+    let mut file = format!("clouds:\n- provider: sim\n  groups:\n  - &all {{name: g, max: 1, labels: {{{labels}}}}}\n");
+    file.extend((0..11_000).map(|n| format!("  - {{<<: *all, name: g{n}}}\n")));
+    assert_loads(&file).await;
+}
+
+#[tokio::test]
+async fn an_alias_bomb_is_refused() {
+    let start = "clouds:\n- provider: sim\n  groups:\n";
+    let mut deep = format!("{start}  - &a0 [x, x]\n");
+    deep.extend((0..40).map(|n| format!("  - &a{} [*a{n}, *a{n}]\n", n + 1)));
+    let copies = "  - *a\n".repeat(2000);
+    let wide = format!("{start}  - &a {{name: a, max: 1, kubeEnv: {}}}\n{copies}", "x".repeat(500_000));
+    for file in [deep, wide] {
+        let ran = check(file).await;
+        assert!(!ran.ok && ran.stderr.contains("with its aliases written out"), "{ran:?}");
     }
 }
 
@@ -111,7 +160,7 @@ overrides:
 #[cfg(all(feature = "aws", feature = "azure", feature = "gce"))]
 #[tokio::test]
 async fn every_example_in_the_docs_loads() {
-    use crate::support::{assert_loads, repository_file};
+    use crate::support::repository_file;
 
     let docs = std::fs::read_dir(repository_file("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut examples = 0;

@@ -1,6 +1,6 @@
 //! The simulated cloud's settings, which are also all there is to the cloud.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, str::FromStr, sync::Arc, time::Duration};
 
 use anyhow::{bail, ensure};
 use serde::{Deserialize, Deserializer, de::Error};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use super::{Api, Group, Sim};
 use crate::{
     cloud::{Bounds, Cloud, Context, Flags, Gpus, MAX_GROUP_SIZE, Settings},
-    node::{Quantity, Taint, duration, label, label::Labels, scalar},
+    node::{Invalid, Quantity, Taint, duration, label, label::Labels, scalar},
 };
 
 #[derive(Deserialize)]
@@ -58,14 +58,24 @@ pub struct GroupConfig {
 pub struct KubeEnvText(pub String);
 
 /// How launches beyond the stock fail.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Default)]
 pub enum Shortage {
     #[default]
     Stockout,
     Quota,
     Misconfigured,
 }
+
+impl FromStr for Shortage {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let words = [("stockout", Self::Stockout), ("quota", Self::Quota), ("misconfigured", Self::Misconfigured)];
+        scalar::parse_word(text, &words, "stockout, quota or misconfigured")
+    }
+}
+
+scalar::deserialize_from_str!(Shortage);
 
 /// A group that has been checked while its place in the file was still known.
 struct Checked(GroupConfig);
