@@ -38,3 +38,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The server's certificate expires within a week"
+      - alert: OutriggerLogLinesDropped
+        expr: increase(outrigger_log_lines_dropped_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The log has gaps, because whatever reads standard error has stalled or gone"

@@ -9,6 +9,7 @@ use tracing::level_filters::LevelFilter;
 use super::{
     clouds, logging,
     output::{self, table},
+    stderr::Queue,
 };
 use crate::{
     cloud::{CloudError, ErrorKind, Meter, plain_text},
@@ -35,8 +36,8 @@ struct Report {
     warnings: usize,
 }
 
-pub async fn run(args: &Args) -> anyhow::Result<()> {
-    logging::start(logging::Format::Text, LevelFilter::OFF)?;
+pub async fn run(args: &Args, stderr: &Arc<Queue>) -> anyhow::Result<()> {
+    logging::start(logging::Format::Text, LevelFilter::OFF, stderr.clone())?;
     let config = args.clouds.load()?;
     if args.offline {
         return output::print("the configuration is well formed\n");

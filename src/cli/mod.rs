@@ -6,12 +6,16 @@ mod logging;
 mod output;
 mod probe;
 mod serve;
+mod stderr;
 
-use std::process::ExitCode;
+use std::{env, process::ExitCode, sync::Arc};
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tokio::runtime;
+
+use self::stderr::{Queue, Stderr};
+use crate::node::odd_space::OddSpace;
 
 /// Node groups on AWS, Azure and Google Cloud for an unmodified Kubernetes cluster-autoscaler
 #[derive(Parser)]
@@ -34,26 +38,41 @@ enum Command {
     /// Show the node that a group would launch
     Template(probe::GroupArgs),
     /// Print a script that completes these commands in a shell
-    Completions { shell: Shell },
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
 }
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    match execute(Cli::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
+    let stderr = Stderr::start();
+    let code = match Cli::try_parse().map(|cli| execute(cli.command, stderr.queue())) {
+        Ok(Ok(())) => return ExitCode::SUCCESS,
+        Ok(Err(error)) => {
+            stderr.queue().push(format!("error: {error:#}\n").as_bytes());
             ExitCode::FAILURE
         }
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(misuse) => {
+            misuse.print().ok();
+            ExitCode::from(2)
+        }
+    };
+    for argument in env::args_os() {
+        if let Some(space) = OddSpace::first_in(&argument.to_string_lossy()) {
+            stderr.queue().push(format!("note: the argument {argument:?} has {space}; type it again\n").as_bytes());
+        }
     }
+    code
 }
 
-fn execute(command: Command) -> anyhow::Result<()> {
+fn execute(command: Command, stderr: &Arc<Queue>) -> anyhow::Result<()> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         match command {
-            Command::Serve(args) => serve::run(args).await,
-            Command::Check(args) => check::run(&args).await,
+            Command::Serve(args) => serve::run(args, stderr).await,
+            Command::Check(args) => check::run(&args, stderr).await,
             Command::Groups(args) => probe::groups(args).await,
             Command::Nodes(args) => probe::nodes(args).await,
             Command::Template(args) => probe::template(args).await,

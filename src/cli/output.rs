@@ -17,9 +17,37 @@ pub enum Format {
 pub fn show<T: Serialize>(value: &T, format: Format, as_table: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
     print(&match format {
         Format::Table => as_table(value),
-        Format::Json => serde_json::to_string_pretty(value)? + "\n",
-        Format::Yaml => serde_saphyr::to_string(value)?,
+        Format::Json => to_json(value)?,
+        Format::Yaml => to_yaml(value)?,
     })
+}
+
+fn to_json(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(escape(&serde_json::to_string_pretty(value)?) + "\n")
+}
+
+fn to_yaml(value: &impl Serialize) -> anyhow::Result<String> {
+    let yaml = serde_saphyr::to_string(value)?;
+    // An escape needs double quotes, which the writer does not use for all such text. JSON does, and is YAML too.
+    if yaml.contains(misleads) { to_json(value) } else { Ok(yaml) }
+}
+
+/// Whether a terminal may obey the character, or reorder the text around it.
+fn misleads(c: char) -> bool {
+    (c.is_control() && c != '\n')
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if misleads(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
 /// A reader that has had enough, such as `head`, is no error.
@@ -33,7 +61,27 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain_text(&cell))));
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| escape(&plain_text(&cell)))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt() + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn control_and_direction_characters_are_escaped_and_read_back_the_same() {
+        for c in "\0\t\r\u{1b}\u{7f}\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}".chars() {
+            let value = json!({format!("key{c}"): [format!("é{c}"), format!("two\n{c}lines\\")]});
+            let (json, yaml) = (to_json(&value).unwrap(), to_yaml(&value).unwrap());
+            let table = table(["A"], [[format!("a{c}b")]]);
+            assert!(!json.contains(c) && !yaml.contains(c) && !table.contains(c), "{json:?} {yaml:?} {table:?}");
+            assert_eq!(serde_json::from_str::<Value>(&json).unwrap(), value);
+            assert_eq!(serde_saphyr::from_str::<Value>(&yaml).unwrap(), value);
+        }
+        assert_eq!(to_yaml(&json!({"id": "é"})).unwrap(), "id: é\n");
+    }
 }

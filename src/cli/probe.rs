@@ -14,7 +14,7 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", env = "OUTRIGGER_SERVER", default_value = "127.0.0.1:8086")]
     server: String,
 
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
     output: Format,
 
     /// A client certificate, if the server uses TLS

@@ -10,9 +10,9 @@ use tokio::{
     time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use tracing::{info, level_filters::LevelFilter};
+use tracing::{info, level_filters::LevelFilter, warn};
 
-use super::{clouds, logging, output};
+use super::{clouds, logging, output, stderr::Queue};
 use crate::{
     admin,
     cloud::Meter,
@@ -55,7 +55,7 @@ pub struct Args {
     allow_plaintext: bool,
 
     /// RUST_LOG sets the level
-    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     log_format: logging::Format,
 
     #[command(flatten)]
@@ -63,20 +63,22 @@ pub struct Args {
 }
 
 /// gRPC keeps the calling thread to itself, so that parsing a cloud's reply never delays an answer.
-pub async fn run(args: Args) -> anyhow::Result<()> {
-    logging::start(args.log_format, LevelFilter::INFO)?;
+pub async fn run(args: Args, stderr: &Arc<Queue>) -> anyhow::Result<()> {
+    logging::start(args.log_format, LevelFilter::INFO, stderr.clone())?;
     logging::log_panics();
+    ignore_reload_signals()?;
     let background =
         runtime::Builder::new_multi_thread().worker_threads(2).thread_name("clouds").enable_all().build()?;
-    let result = serve(args, background.handle()).await;
+    let result = serve(args, background.handle(), stderr).await;
     // Dropping the tasks, rather than leaving them to the exit, lets unfinished writes log their line.
     tokio::task::spawn_blocking(|| background.shutdown_timeout(Duration::from_secs(1))).await?;
     result
 }
 
-async fn serve(args: Args, background: &Handle) -> anyhow::Result<()> {
+async fn serve(args: Args, background: &Handle, stderr: &Queue) -> anyhow::Result<()> {
     let mut registry = Registry::with_prefix("outrigger");
     registry.register("build", "The version that is running", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    registry.register("log_lines_dropped", "Log lines that standard error did not take", stderr.dropped.clone());
     let config = args.clouds.load()?;
     let tls = load_tls(&args, &mut registry)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -118,6 +120,23 @@ async fn serve(args: Args, background: &Handle) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Config reloaders, log rotators and closed terminals send these. Left alone, each kills with accepted writes unsent.
+fn ignore_reload_signals() -> anyhow::Result<()> {
+    for (name, kind) in [
+        ("SIGHUP", SignalKind::hangup()),
+        ("SIGUSR1", SignalKind::user_defined1()),
+        ("SIGUSR2", SignalKind::user_defined2()),
+    ] {
+        let mut signals = signal(kind)?;
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                warn!(signal = name, "ignored a signal; the configuration is read only at start");
+            }
+        });
+    }
+    Ok(())
+}
+
 fn load_tls(args: &Args, registry: &mut Registry) -> anyhow::Result<Option<Arc<Tls>>> {
     if let (Some(cert), Some(key), Some(client_ca)) =
         (args.tls_cert.clone(), args.tls_key.clone(), args.tls_client_ca.clone())
@@ -138,12 +157,13 @@ async fn announce(fleet: Arc<Fleet>, demo_address: Option<SocketAddr>) {
     info!(groups = fleet.groups().len(), "ready");
     if let Some(address) = demo_address {
         let call = format!("{address} clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider");
-        output::print(&format!(
+        let hints = format!(
             "\nA simulated cloud is listening on {address}. Its group \"gpu\" has stock for one machine. Try:\n\n  \
              grpcurl -plaintext {call}/NodeGroups\n  \
              grpcurl -plaintext -d '{{\"id\": \"gpu\", \"delta\": 3}}' {call}/NodeGroupIncreaseSize\n  \
              grpcurl -plaintext -d '{{\"id\": \"gpu\"}}' {call}/NodeGroupNodes\n\n"
-        ))
-        .ok();
+        );
+        // Nobody may be reading, and this thread has clouds to poll.
+        tokio::task::spawn_blocking(move || output::print(&hints));
     }
 }

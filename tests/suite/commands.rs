@@ -61,10 +61,15 @@ async fn check_shows_what_it_found_and_fails_only_on_a_real_problem() {
 
 #[tokio::test]
 async fn the_command_line_explains_itself() {
-    let cases: [(&[&str], bool, &str); 8] = [
+    let cases: [(&[&str], bool, &str); 13] = [
         (&["--version"], true, env!("CARGO_PKG_VERSION")),
         (&["serve", "--help"], true, "--node-group-auto-discovery"),
         (&["completions", "bash"], true, "--admin-listen"),
+        (&["completions", "Bash"], true, "--admin-listen"),
+        (&["groups", "-o", "JSON", "--server", "127.0.0.1:1"], false, "cannot reach"),
+        (&["serve", "--log-format", "JSON", "--cloud-provider", "Sim"], false, "--demo or --config"),
+        (&["check", "--config\u{a0}a.yaml"], false, "a non-breaking space"),
+        (&["check", "--config", "a.yaml\u{a0}"], false, "a non-breaking space"),
         (&["serve"], false, "--demo"),
         (&["serve", "--demo", "--nodes", "0:1:a"], false, "cannot be used with"),
         (&["serve", "--demo", "--listen", "8086"], false, "HOST:PORT"),

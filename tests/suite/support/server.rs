@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
+    sync::{OwnedRwLockWriteGuard, RwLock},
     time::timeout,
 };
 
@@ -72,6 +73,8 @@ pub struct Server {
     client: Client,
     process: Child,
     log: Arc<Mutex<String>>,
+    /// Its holder keeps the log from being read.
+    log_gate: Arc<RwLock<()>>,
     _folder: TempDir,
 }
 
@@ -109,8 +112,11 @@ impl Server {
 
         let log = Arc::<Mutex<String>>::default();
         let (mut lines, sink) = (BufReader::new(process.stderr.take().unwrap()).lines(), log.clone());
+        let log_gate = Arc::<RwLock<()>>::default();
+        let gate = log_gate.clone();
         let reader = tokio::spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
+                let _open = gate.read().await;
                 writeln!(sink.lock(), "{line}").unwrap();
             }
         });
@@ -123,7 +129,7 @@ impl Server {
         })
         .await;
         let [address, admin] = ["grpc", "admin"].map(|key| listening[key].as_str().unwrap().to_owned());
-        Self { client: Client::plaintext(&address), address, admin, process, log, _folder: folder }
+        Self { client: Client::plaintext(&address), address, admin, process, log, log_gate, _folder: folder }
     }
 
     pub async fn ready(self) -> Self {
@@ -170,13 +176,22 @@ impl Server {
         until(&format!("the log says {text:?}"), async || self.log.lock().contains(text)).await;
     }
 
+    /// Stops reading the server's standard error, until the guard is dropped.
+    pub async fn stall_log(&self) -> OwnedRwLockWriteGuard<()> {
+        self.log_gate.clone().write_owned().await
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.id().unwrap()
     }
 
     /// Sends SIGTERM.
     pub fn terminate(&self) {
-        kill_process(Pid::from_raw(self.pid().cast_signed()).unwrap(), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.pid().cast_signed()).unwrap(), signal).unwrap();
     }
 
     pub async fn exited(&mut self) -> ExitStatus {
