@@ -15,6 +15,9 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+/// How long a peer may take over what it owes: a handshake, its first words, or the answer to a ping.
+pub const MAX_SILENCE: Duration = Duration::from_secs(10);
+
 /// `HOST:PORT`, or `:PORT` for every address.
 #[derive(Debug, Clone)]
 pub struct ListenAddress {

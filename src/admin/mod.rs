@@ -12,14 +12,17 @@ use axum::{
     routing::get,
 };
 use hyper::server::conn::http1;
-use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use tokio::net::TcpListener;
 
 use self::fleet_metrics::FleetMetrics;
 use crate::{
     fleet::Fleet,
-    net::{self, Newest},
+    net::{self, MAX_SILENCE, Newest},
 };
 
 /// Beyond this the oldest is closed, so that idle connections cannot fail a probe.
@@ -32,11 +35,13 @@ pub async fn serve(listener: TcpListener, fleet: Arc<Fleet>, mut registry: Regis
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready).with_state(fleet))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(MAX_SILENCE);
     let mut connections = Newest::new(MAX_CONNECTIONS);
     loop {
         let (stream, _) = net::accept(&listener).await;
-        let service = TowerToHyperService::new(routes.clone());
-        connections.spawn(async { drop(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await) });
+        let serving = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        connections.spawn(async { drop(serving.await) });
     }
 }
 

@@ -1,4 +1,4 @@
-//! Accepts connections up to a limit, and shakes hands where that holds nobody else up.
+//! Accepts connections up to a limit, shakes hands where that holds nobody else up, and closes those that never speak.
 
 use std::{
     convert::Infallible,
@@ -7,7 +7,6 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use futures::{Stream, stream};
@@ -19,7 +18,7 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
-    time::timeout,
+    time::{Sleep, sleep, timeout},
 };
 use tokio_rustls::server::TlsStream;
 use tokio_util::{either::Either, task::AbortOnDropHandle};
@@ -27,14 +26,16 @@ use tonic::transport::server::Connected;
 use tracing::warn;
 
 use super::Tls;
-use crate::net::{self, Newest};
+use crate::net::{self, MAX_SILENCE, Newest};
 
 /// An autoscaler uses one.
 const MAX_CONNECTIONS: usize = 256;
 
 /// Counted apart, so that peers with no certificate cannot use up the connections.
 const MAX_HANDSHAKES: usize = 128;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The length of the fixed text with which every HTTP/2 client begins.
+const PREFACE_BYTES: usize = 24;
 
 type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
@@ -64,7 +65,7 @@ impl Connections {
                 };
                 let (handshake, this, admitted) = (tls.acceptor().accept(stream), this.clone(), admitted.clone());
                 handshakes.spawn(async move {
-                    match timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(|late| Err(late.into())) {
+                    match timeout(MAX_SILENCE, handshake).await.unwrap_or_else(|late| Err(late.into())) {
                         Ok(stream) => this.admit(Either::Right(Box::new(stream)), peer, &admitted),
                         Err(error) => this.refuse("handshake", peer, &format!("the TLS handshake failed: {error}")),
                     }
@@ -77,11 +78,13 @@ impl Connections {
         })
     }
 
-    fn admit(&self, socket: Socket, peer: SocketAddr, admitted: &mpsc::UnboundedSender<Connection>) {
-        match self.slots.clone().try_acquire_owned() {
-            Ok(slot) => drop(admitted.send(Connection { socket, _slot: slot })),
-            Err(_) => self.refuse("limit", peer, &format!("the limit of {MAX_CONNECTIONS} connections is reached")),
-        }
+    fn admit(self: &Arc<Self>, socket: Socket, peer: SocketAddr, admitted: &mpsc::UnboundedSender<Connection>) {
+        let Ok(slot) = self.slots.clone().try_acquire_owned() else {
+            return self.refuse("limit", peer, &format!("the limit of {MAX_CONNECTIONS} connections is reached"));
+        };
+        let deadline = Box::pin(sleep(MAX_SILENCE));
+        let preface = Some(Preface { missing: PREFACE_BYTES, deadline, peer, connections: self.clone() });
+        admitted.send(Connection { socket, preface, _slot: slot }).ok();
     }
 
     fn refuse(&self, reason: &'static str, peer: SocketAddr, cause: &str) {
@@ -92,7 +95,16 @@ impl Connections {
 
 pub struct Connection {
     socket: Socket,
+    preface: Option<Preface>,
     _slot: OwnedSemaphorePermit,
+}
+
+/// The wait for a client's first words. The server begins to ping only after them, and has no timeout before.
+struct Preface {
+    missing: usize,
+    deadline: Pin<Box<Sleep>>,
+    peer: SocketAddr,
+    connections: Arc<Connections>,
 }
 
 impl Connected for Connection {
@@ -107,7 +119,18 @@ impl AsyncRead for Connection {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(context, buffer)
+        let before = buffer.filled().len();
+        let read = Pin::new(&mut self.socket).poll_read(context, buffer);
+        let Some(preface) = &mut self.preface else { return read };
+        preface.missing = preface.missing.saturating_sub(buffer.filled().len() - before);
+        if preface.missing == 0 {
+            self.preface = None;
+        } else if read.is_pending() && preface.deadline.as_mut().poll(context).is_ready() {
+            let cause = format!("it did not begin to speak HTTP/2 within {} s", MAX_SILENCE.as_secs());
+            preface.connections.refuse("silent", preface.peer, &cause);
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        }
+        read
     }
 }
 

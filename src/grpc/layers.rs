@@ -65,7 +65,7 @@ const CODES: [&str; 17] = [
 const DURATION_BUCKETS: [f64; 8] = [0.0001, 0.000_25, 0.001, 0.005, 0.025, 0.25, 1.0, 3.5];
 
 /// Which of the autoscaler's calls this is. Health checks and reflection are none of them.
-fn method_of<B>(request: &Request<B>) -> Option<&'static str> {
+pub fn method_of<B>(request: &Request<B>) -> Option<&'static str> {
     let name = request.uri().path().strip_prefix('/')?.strip_prefix(SERVICE_NAME)?.strip_prefix('/')?;
     METHODS.into_iter().find(|method| *method == name)
 }

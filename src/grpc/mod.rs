@@ -2,21 +2,23 @@
 
 mod client;
 mod connections;
+mod fields;
 mod layers;
+mod limits;
 mod pricing;
 mod service;
 mod status;
 mod tls;
 mod wire;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::Server as Transport;
 use tonic_health::ServingStatus;
-use tower::layer::layer_fn;
+use tower::{layer::layer_fn, util::MapRequestLayer};
 
 pub use self::{
     client::{Client, ClientTls, GroupSummary, InstanceSummary, NodeDocument},
@@ -26,8 +28,10 @@ pub use self::{
 use self::{
     connections::Connections,
     layers::{CatchPanic, Measure, RpcMetrics, WhenReady},
+    limits::MAX_ID_BYTES,
     proto::cloud_provider_server::{CloudProviderServer, SERVICE_NAME},
 };
+use crate::net::MAX_SILENCE;
 
 #[allow(clippy::all, clippy::unwrap_used, dead_code)]
 mod generated {
@@ -42,9 +46,6 @@ const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
 /// Calls beyond this many on one connection wait their turn in the client.
 const MAX_CALLS_PER_CONNECTION: u32 = 1024;
-
-/// Frees the connection of a peer that has vanished.
-const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub struct Server {
     service: Service,
@@ -86,14 +87,18 @@ impl Server {
         };
         Transport::builder()
             .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
-            .http2_keepalive_interval(Some(KEEPALIVE))
+            // Any real client answers pings, however long it goes without a call.
+            .http2_keepalive_interval(Some(MAX_SILENCE))
+            .http2_keepalive_timeout(Some(MAX_SILENCE))
             .layer(layer_fn(move |inner| Measure { inner, metrics: metrics.clone() }))
             .layer(layer_fn(CatchPanic))
             .layer(layer_fn(move |inner| WhenReady { inner, fleet: fleet.clone() }))
+            .layer(MapRequestLayer::new(limits::enforce))
             .add_service(CloudProviderServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(health_service)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?)
+            // Requests to these hold only a name.
+            .add_service(health_service.max_decoding_message_size(MAX_ID_BYTES))
+            .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_ID_BYTES))
+            .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_ID_BYTES))
             .serve_with_incoming_shutdown(connections.accept_from(listener), stop)
             .await?;
         Ok(())

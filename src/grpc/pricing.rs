@@ -12,14 +12,14 @@ use crate::{
     node::{Quantity, Resources, label},
 };
 
-const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
+pub const INSTANCE_TYPE_LABELS: [&str; 2] = [label::INSTANCE_TYPE, "beta.kubernetes.io/instance-type"];
 
 pub fn node_price(prices: &Prices, fleet: &Fleet, request: proto::PricingNodePriceRequest) -> Result<f64, Status> {
     let hours = hours((request.start_time, request.start_timestamp), (request.end_time, request.end_timestamp))?;
     let node = request.node.ok_or_else(|| status::missing("node"))?;
     // The request carries no capacity and does not say whether the node is spot; its group's template does.
     let template = group_of(fleet, &node).and_then(|group| group.template().ok());
-    let machine_type = node.labels.get(label::INSTANCE_TYPE).or(node.labels.get(BETA_INSTANCE_TYPE));
+    let machine_type = INSTANCE_TYPE_LABELS.iter().find_map(|key| node.labels.get(*key));
     let hourly = prices.of_node(machine_type.map(String::as_str), template.as_deref());
     hourly.map(|hourly| hourly * hours).map_err(|cause| unpriced(&format!("node {:?}", node.name), &cause))
 }

@@ -1,4 +1,6 @@
 //! The handlers. Each parses its request, asks the fleet, and converts the answer.
+//!
+//! They see only those names, labels and annotations that `limits.rs` lets through.
 
 use std::sync::Arc;
 

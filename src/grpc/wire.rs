@@ -15,7 +15,7 @@ use crate::{
     node::{Options, Resources, Template, label},
 };
 
-const FAKE_NODE_REASON: &str = "k8s.io/cluster-autoscaler/fake-node-reason";
+pub const FAKE_NODE_REASON: &str = "k8s.io/cluster-autoscaler/fake-node-reason";
 
 pub const OUT_OF_RESOURCES: i32 = 1;
 const OTHER_ERROR: i32 = 99;

@@ -10,7 +10,7 @@ use tonic::{Code, Request, Status, client::Grpc};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 use tonic_prost::ProstCodec;
 
-use crate::support::{Server, k8s, proto, real};
+use crate::support::{Server, k8s, made_up, proto, real};
 
 const TUNED: &str = "
 clouds: [{provider: sim, groups: [{name: plain, max: 9, size: 2}, {name: tuned, max: 9}]}]
@@ -151,6 +151,99 @@ async fn a_message_over_the_limit_is_refused_by_name() {
     let status = server.delete("plain", [heavy(32)]).await.unwrap_err();
     assert!(status.code() == Code::OutOfRange && status.message().contains("limit"), "{status}");
     assert_eq!(server.target("plain").await, 2);
+}
+
+#[track_caller]
+fn assert_beyond<T: std::fmt::Debug>(limit: &str, result: Result<T, Status>) {
+    let status = result.unwrap_err();
+    assert!(status.code() == Code::OutOfRange && status.message().contains(limit), "{status}");
+}
+
+#[tokio::test]
+async fn an_id_over_the_limit_is_refused_by_every_call_that_takes_one() {
+    let server = Server::from_yaml(TUNED).await;
+    let (long, limit) = ("\u{1}".repeat(4097), "limit of 4096 bytes");
+    for method in ["NodeGroupTargetSize", "NodeGroupNodes", "NodeGroupTemplateNodeInfo", "NodeGroupGetOptions"] {
+        assert_beyond(limit, call::<_, ()>(&server, method, long.clone()).await);
+    }
+    assert_beyond(limit, server.increase(&long, 1).await);
+    assert_beyond(limit, server.decrease(&long, -1).await);
+    assert_beyond(limit, server.delete(&long, [real("a")]).await);
+    assert_beyond(limit, server.delete("plain", [real(&long)]).await);
+    for node in [real(&long), proto::ExternalGrpcNode { name: long.clone(), ..real("a") }] {
+        let request = proto::PricingNodePriceRequest { node: Some(node), ..Default::default() };
+        assert_beyond(limit, server.rpc().pricing_node_price(request).await);
+    }
+    let health = HealthClient::new(server.0.clone()).check(HealthCheckRequest { service: long }).await;
+    assert_beyond("4096 bytes", health);
+    assert_eq!(server.increase(&"a".repeat(4096), 1).await.unwrap_err().code(), Code::NotFound);
+}
+
+#[tokio::test]
+async fn no_node_is_too_odd_to_be_asked_about() {
+    let server = Server::from_yaml(TUNED).await;
+    assert_eq!(server.group_for(real(&"a".repeat(1 << 20))).await, None);
+    let many = || (0..20_000).map(|n| (n.to_string(), String::new())).collect();
+    let crowded = proto::ExternalGrpcNode { labels: many(), annotations: many(), ..real("sim://sim/plain-1") };
+    assert_eq!(server.group_for(crowded).await.as_deref(), Some("plain"));
+}
+
+#[tokio::test]
+async fn a_delete_may_name_as_many_nodes_as_a_group_holds_and_no_more() {
+    let server = Server::from_yaml(TUNED).await;
+    let nodes = |count| vec![real("sim://sim/plain-1"); count];
+    assert_beyond("limit of 100000 nodes", server.delete("plain", nodes(100_001)).await);
+    assert_eq!(server.target("plain").await, 2);
+    server.delete("plain", nodes(100_000)).await.unwrap();
+    assert_eq!(server.target("plain").await, 1);
+}
+
+#[tokio::test]
+async fn a_made_up_node_is_known_among_other_annotations() {
+    let server = Server::from_yaml("clouds: [{provider: sim, groups: [{name: a, min: 1, max: 1}]}]").await;
+    let mut node = made_up("sim://sim/a-1", "unregistered");
+    node.annotations.extend(["a", "z"].map(|key| (key.to_owned(), "other".to_owned())));
+    // A real node could not take the group below its min.
+    server.delete("a", [node]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_pod_with_too_many_parts_is_refused_in_either_generation() {
+    let server = Server::from_yaml(TUNED).await;
+    let amounts = |count| (0..count).map(|n: u32| (n.to_string(), k8s::Quantity::default())).collect();
+    let containers = |count| vec![k8s::Container::default(); count];
+    let asking = |resources| vec![k8s::Container { resources: Some(resources), ..Default::default() }];
+    let (none, too_many) = (k8s::PodSpec::default, "limit of 10000 containers and resources");
+    for (spec, limit) in [
+        (k8s::PodSpec { containers: containers(5001), init_containers: containers(5000), ..none() }, too_many),
+        (k8s::PodSpec { overhead: amounts(10_001), ..none() }, too_many),
+        (
+            k8s::PodSpec {
+                containers: asking(k8s::ResourceRequirements { limits: amounts(5000), requests: amounts(5000) }),
+                ..none()
+            },
+            too_many,
+        ),
+        (k8s::PodSpec { overhead: [("a".repeat(4097), k8s::Quantity::default())].into(), ..none() }, "4096 bytes"),
+    ] {
+        let pod = k8s::Pod { metadata: None, spec: Some(spec) };
+        let new = proto::PricingPodPriceRequest { pod_bytes: pod.encode_to_vec(), ..Default::default() };
+        let old = proto::PricingPodPriceRequest { pod: Some(pod), ..Default::default() };
+        for request in [old, new] {
+            assert_beyond(limit, server.rpc().pricing_pod_price(request).await);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_second_message_in_one_call_is_refused() {
+    let server = Server::from_yaml(TUNED).await;
+    let mut grpc = Grpc::new(server.0.clone());
+    grpc.ready().await.unwrap();
+    let twice = Request::new(futures::stream::iter(["plain", "plain"].map(String::from)));
+    let path = "/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/NodeGroupNodes".parse().unwrap();
+    let status = grpc.client_streaming(twice, path, ProstCodec::<_, ()>::default()).await.unwrap_err();
+    assert!(status.code() == Code::InvalidArgument && status.message().contains("one whole"), "{status}");
 }
 
 #[tokio::test]
