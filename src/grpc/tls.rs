@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
+use jiff::Timestamp;
 use prometheus_client::{
     metrics::{counter::Counter, gauge::Gauge},
     registry::Registry,
@@ -40,6 +41,14 @@ struct Pems {
     client_ca: String,
 }
 
+/// What a set of files comes to.
+struct Loaded {
+    config: Arc<ServerConfig>,
+    /// When the last of the chain's certificates becomes valid.
+    begins: Timestamp,
+    expires: Timestamp,
+}
+
 pub struct Tls {
     files: TlsFiles,
     in_use: ArcSwap<(Pems, Arc<ServerConfig>)>,
@@ -57,8 +66,12 @@ impl Tls {
         );
         registry.register("tls_reload_failures", "Times that the TLS files on disk were unusable", failures.clone());
         let pems = files.read()?;
-        let (config, expires) = files.configure(&pems)?;
-        expiry.set(expires);
+        let Loaded { config, begins, expires } = files.configure(&pems)?;
+        if begins > Timestamp::now() {
+            // There is no better one, and it is usually a matter of seconds.
+            warn!(%begins, "the certificate is not yet valid; clients will refuse it until then");
+        }
+        expiry.set(expires.as_second());
         Ok(Self { files, in_use: ArcSwap::from_pointee((pems, config)), expiry, failures })
     }
 
@@ -84,9 +97,10 @@ impl Tls {
     fn reload(&self) -> anyhow::Result<()> {
         let pems = self.files.read()?;
         if pems != self.in_use.load().0 {
-            let (config, expires) = self.files.configure(&pems)?;
+            let Loaded { config, begins, expires } = self.files.configure(&pems)?;
+            ensure!(begins <= Timestamp::now(), "{} is not valid until {begins}", self.files.cert.display());
             self.in_use.store(Arc::new((pems, config)));
-            self.expiry.set(expires);
+            self.expiry.set(expires.as_second());
             info!("took up new TLS files");
         }
         Ok(())
@@ -99,13 +113,13 @@ impl TlsFiles {
         Ok(Pems { cert: cert?, key: key?, client_ca: client_ca? })
     }
 
-    /// Also gives the time at which the certificate expires, in Unix seconds.
-    fn configure(&self, pems: &Pems) -> anyhow::Result<(Arc<ServerConfig>, i64)> {
+    fn configure(&self, pems: &Pems) -> anyhow::Result<Loaded> {
         let (cert_path, key_path, ca_path) = (self.cert.display(), self.key.display(), self.client_ca.display());
         let chain = certificates(&pems.cert, &self.cert)?;
-        let leaf = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
-        let expires = leaf.with_context(|| format!("{cert_path} holds no valid certificate"))?.1.validity().not_after;
-        ensure!(expires.timestamp() > jiff::Timestamp::now().as_second(), "{cert_path} expired on {expires}");
+        let leaf = chain.first().and_then(validity);
+        let (begins, expires) = leaf.with_context(|| format!("{cert_path} holds no valid certificate"))?;
+        let begins = chain.iter().filter_map(validity).fold(begins, |latest, (begins, _)| latest.max(begins));
+        ensure!(expires > Timestamp::now(), "{cert_path} expired on {expires}");
         // The reader's own error could quote the key.
         let key = PrivateKeyDer::from_pem_slice(pems.key.as_bytes()).ok();
         let key = key.with_context(|| format!("{key_path} holds no unencrypted private key in PEM form"))?;
@@ -122,8 +136,16 @@ impl TlsFiles {
             .with_single_cert(chain, key)
             .with_context(|| format!("{key_path} does not go with {cert_path}"))?;
         config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok((Arc::new(config), expires.timestamp()))
+        Ok(Loaded { config: Arc::new(config), begins, expires })
     }
+}
+
+/// When a certificate begins and ends.
+fn validity(certificate: &CertificateDer<'_>) -> Option<(Timestamp, Timestamp)> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    let times = [certificate.validity().not_before, certificate.validity().not_after];
+    // "Never expires" is written as the last second of 9999, which is just beyond what a `Timestamp` holds.
+    Some(times.map(|time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX)).into())
 }
 
 fn certificates(pem: &str, path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {

@@ -1,9 +1,17 @@
 //! Who may reach the gRPC port.
 
-use serde_json::Value;
-use tokio::{io::AsyncReadExt, net::TcpStream};
+use std::time::{Duration, SystemTime};
 
-use crate::support::{Authority, Client, Pki, Server, proto, run, until};
+use futures::{FutureExt, future::join_all};
+use serde_json::Value;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+
+use crate::support::{Authority, Client, PATIENCE, Pki, Server, proto, run, until};
 
 const EXPIRY: &str = "outrigger_tls_certificate_expiry_timestamp_seconds";
 const YEAR_2100: f64 = 4_102_444_800.0;
@@ -47,6 +55,64 @@ async fn new_files_are_taken_up_without_a_restart_and_bad_ones_are_not() {
     assert!(is_served(&new.client(&server.address, Some(&new))).await);
     assert!(!is_served(&new.client(&server.address, Some(&old))).await);
     assert!(is_served(&connected).await);
+}
+
+#[tokio::test]
+async fn a_certificate_that_is_not_yet_valid_waits_for_its_time() {
+    let authority = Authority::new("ours");
+    let pki = Pki::new(&authority);
+    let server = demo(&pki.server_flags()).await;
+    let after = |seconds| SystemTime::now() + Duration::from_secs(seconds);
+
+    pki.replace(authority.issue_from(after(3600), 2101), &authority.pem());
+    server.until_logged("is not valid until").await;
+    assert!(is_served(&authority.client(&server.address, Some(&authority))).await);
+    assert_eq!(server.metric(EXPIRY, &[]).await, Some(YEAR_2100));
+
+    // Later than the next look at the files.
+    pki.replace(authority.issue_from(after(7), 2101), &authority.pem());
+    until("the expiry moves", async || server.metric(EXPIRY, &[]).await > Some(YEAR_2100)).await;
+    assert!(is_served(&authority.client(&server.address, Some(&authority))).await);
+}
+
+#[tokio::test]
+async fn connections_that_fall_silent_lapse_and_an_idle_clients_does_not() {
+    let authority = Authority::new("ours");
+    let pki = Pki::new(&authority);
+    let (plain, secure) = (demo(&[]).await, demo(&pki.server_flags()).await);
+    // A stream would end with its connection, where a new call would quietly open another.
+    let mut watches = Vec::new();
+    for client in [Client::plaintext(&plain.address), authority.client(&secure.address, Some(&authority))] {
+        let mut watch = HealthClient::new(client.0.clone()).watch(HealthCheckRequest::default()).await.unwrap();
+        watch.get_mut().message().await.unwrap();
+        watches.push((client, watch));
+    }
+
+    let preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    let with_settings = [&preface[..], &[0, 0, 0, 4, 0, 0, 0, 0, 0]].concat();
+    let openings: [(&str, &[u8]); 9] = [
+        (&plain.address, b""),
+        (&plain.address, b"P"),
+        (&plain.address, preface),
+        (&plain.address, &with_settings),
+        (&secure.address, b""),
+        (&secure.address, b"\x16"),
+        (&plain.admin, b""),
+        (&plain.admin, b"G"),
+        (&plain.admin, b"GET /healthz HTTP/1.1\r\n\r\n"),
+    ];
+    let lapses = openings.map(async |(address, opening)| {
+        let mut stream = TcpStream::connect(address).await.unwrap();
+        stream.write_all(opening).await.unwrap();
+        let closed = timeout(PATIENCE, stream.read_to_end(&mut Vec::new())).await;
+        assert!(closed.is_ok(), "{address} is still open after {opening:?}");
+    });
+    join_all(lapses).await;
+    assert_eq!(plain.metric("outrigger_connections_refused_total", &["silent"]).await, Some(2.0));
+    for (client, mut watch) in watches {
+        assert!(is_served(&client).await);
+        assert!(watch.get_mut().message().now_or_never().is_none());
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Certificates, made afresh for each test.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, time::SystemTime};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
@@ -24,7 +24,12 @@ impl Authority {
 
     /// A certificate for loopback, good for either end until that year begins, and its key.
     pub fn issue(&self, expires: i32) -> (String, String) {
+        self.issue_from(SystemTime::UNIX_EPOCH, expires)
+    }
+
+    pub fn issue_from(&self, begins: SystemTime, expires: i32) -> (String, String) {
         let mut params = CertificateParams::new(["localhost".into(), "127.0.0.1".into()]).unwrap();
+        params.not_before = begins.into();
         params.not_after = rcgen::date_time_ymd(expires, 1, 1);
         let key = KeyPair::generate().unwrap();
         (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
