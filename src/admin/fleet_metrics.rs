@@ -48,13 +48,16 @@ impl Row {
 
 type Figure = (&'static str, MetricType, &'static str, fn(&Row) -> f64);
 
-const PER_GROUP: [Figure; 11] = [
+const PER_GROUP: [Figure; 12] = [
     ("group_target_size", Gauge, "The target that the autoscaler is told", |row| row.group.target().into()),
     ("group_min_size", Gauge, "The min that the autoscaler is told", |row| row.standing.bounds.min.into()),
     ("group_max_size", Gauge, "The max that the autoscaler is told", |row| row.standing.bounds.max.into()),
     ("group_held", Gauge, "1 while held for lack of capacity", |row| row.standing.hold.is_some().into()),
     ("group_frozen", Gauge, "1 while frozen for lack of data", |row| row.standing.frozen.into()),
     ("group_contested", Gauge, "1 while two entries of clouds claim it", |row| row.group.rival().is_some().into()),
+    ("group_pinned", Gauge, "1 while it is set up in a way that cannot be scaled", |row| {
+        row.group.unfit().is_some().into()
+    }),
     ("group_has_template", Gauge, "1 if it can grow from zero", |row| row.group.template().is_ok().into()),
     ("group_writes_in_flight", Gauge, "Writes waiting, being sent or running", |row| {
         row.group.writes_in_flight().into()
@@ -85,6 +88,10 @@ impl Collector for FleetMetrics {
             row.tally.launch_failures.iter().map(|(code, n)| row.sample(Some(("code", code)), *n as f64))
         });
         write("group_launch_failures", Counter, "Launches that failed, by the cloud's code", failures.collect())?;
+        let failed_reads = rows.iter().flat_map(|row| {
+            row.tally.read_failures.iter().map(|(read, n)| row.sample(Some(("read", read.as_str())), *n as f64))
+        });
+        write("group_read_failures", Counter, "Reads of this group alone that failed", failed_reads.collect())?;
 
         let clouds = || self.0.sources().iter().map(|source| (vec![("cloud", source.name())], source.health()));
         let up = clouds().map(|(labels, health)| (labels, (health.rounds > 0 && health.errors.is_empty()).into()));

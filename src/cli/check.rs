@@ -1,6 +1,6 @@
 //! `outrigger check`: reads every cloud as the server would, and reports. With no requests, the fleet writes nothing.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::ensure;
 use prometheus_client::registry::Registry;
@@ -43,7 +43,7 @@ pub async fn run(args: &Args, stderr: &Arc<Queue>) -> anyhow::Result<()> {
         return output::print("the configuration is well formed\n");
     }
     let entries = config.connect(&Meter::register(&mut Registry::default()))?;
-    let fleet = Fleet::start(config.policy.clone(), entries, fastrand::u64(..));
+    let fleet = Fleet::start(config.policy.clone(), entries, Duration::ZERO, fastrand::u64(..));
     fleet.surveyed().await;
 
     let (mut report, groups) = (Report::default(), fleet.all_groups());
@@ -88,6 +88,10 @@ impl Report {
                 "{id} is also claimed by the entry {rival}, so neither serves it; narrow one of them"
             ));
         }
+        let unfit = group.unfit();
+        if let Some(cause) = &unfit {
+            self.problem(&format!("{id} is pinned at its size: {}", cause.message()));
+        }
         match group.template() {
             Err(error) => {
                 self.problem(&format!("{id} has no template, so it cannot grow from zero: {}", advise(&error)))
@@ -98,7 +102,8 @@ impl Report {
                 }
             }
         }
-        for warning in group.warnings() {
+        let is_told = |warning: &String| unfit.as_ref().is_some_and(|cause| warning.contains(cause.message()));
+        for warning in group.warnings().into_iter().filter(|warning| !is_told(warning)) {
             self.warning(&format!("{id}: {warning}"));
         }
     }

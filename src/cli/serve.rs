@@ -19,6 +19,7 @@ use crate::{
     fleet::Fleet,
     grpc::{Server, Service, Tls, TlsFiles},
     net::ListenAddress,
+    node::{Invalid, duration},
 };
 
 /// After a signal, calls under way have this long to be answered. None takes more than 3 s.
@@ -54,12 +55,22 @@ pub struct Args {
     #[arg(long, conflicts_with = "tls_cert")]
     allow_plaintext: bool,
 
+    /// After starting or taking over, set no size that the cloud cannot make conditional for this long, since its reads
+    /// may not yet show what the previous server wrote. Nothing else waits
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = startup_wait)]
+    startup_wait: Duration,
+
     /// RUST_LOG sets the level
     #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     log_format: logging::Format,
 
     #[command(flatten)]
     clouds: clouds::Args,
+}
+
+fn startup_wait(text: &str) -> Result<Duration, Invalid> {
+    let wait = duration::parse(text)?;
+    if wait <= Duration::from_mins(10) { Ok(wait) } else { Err(Invalid::new(text, "a duration from 0s to 10m")) }
 }
 
 /// gRPC keeps the calling thread to itself, so that parsing a cloud's reply never delays an answer.
@@ -88,7 +99,7 @@ async fn serve(args: Args, background: &Handle, stderr: &Queue) -> anyhow::Resul
     let fleet = {
         let _in_background = background.enter();
         let entries = config.connect(&Meter::register(&mut registry))?;
-        Arc::new(Fleet::start(config.policy.clone(), entries, fastrand::u64(..)))
+        Arc::new(Fleet::start(config.policy.clone(), entries, args.startup_wait, fastrand::u64(..)))
     };
     let (gpu_label, gpu_types) = (config.gpu_label().to_owned(), config.gpu_types());
     let service = Service { fleet: fleet.clone(), prices: config.prices, gpu_label, gpu_types };

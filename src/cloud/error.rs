@@ -71,6 +71,11 @@ impl CloudError {
         }
     }
 
+    /// Whether trying again could end otherwise.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.kind, ErrorKind::Throttled { .. } | ErrorKind::NotApplied | ErrorKind::Unknown)
+    }
+
     /// This error as the reason that a launch failed.
     pub fn to_failure(&self) -> Failure {
         let kind = if let ErrorKind::Refused(kind) = self.kind { kind } else { FailureKind::Other };

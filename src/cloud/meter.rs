@@ -8,7 +8,7 @@ use prometheus_client::{
 };
 use tokio::time::{Instant, timeout};
 
-use super::{CloudError, ErrorKind, Pacer};
+use super::{CloudError, ErrorKind, Pacer, departure};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const DURATION_BUCKETS: [f64; 9] = [0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
@@ -45,6 +45,7 @@ impl Meter {
         for bucket in buckets {
             bucket.admit().await?;
         }
+        departure::clear()?;
         let began = Instant::now();
         let result = timeout(CALL_TIMEOUT, request).await.unwrap_or_else(|_| {
             let message = format!("{name} had no answer in {} s", CALL_TIMEOUT.as_secs());

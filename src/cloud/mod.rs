@@ -1,6 +1,7 @@
 //! The boundary between the fleet and a cloud. Backends translate; what to write, and when, is the fleet's to decide.
 
 mod cache;
+pub mod departure;
 mod endpoint;
 mod error;
 mod id;
@@ -21,7 +22,7 @@ pub mod gce;
 
 pub mod sim;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use uuid::Uuid;
@@ -34,7 +35,7 @@ pub use self::{
     meter::Meter,
     pacer::Pacer,
     settings::{Bounds, Context, Flags, Gpus, NamedGroup, Settings},
-    state::{FailedLaunch, GroupState, Growth, Instance, InstanceState, MAX_GROUP_SIZE, Style},
+    state::{FailedLaunch, GroupState, Growth, Instance, InstanceState, Launches, MAX_GROUP_SIZE, Style},
 };
 use crate::node::Template;
 
@@ -44,9 +45,9 @@ use crate::node::Template;
 #[async_trait]
 pub trait Cloud: Send + Sync {
     /// Finds and reads every selected group. The fleet asks for a missing one by name before it takes it for gone.
-    async fn list(&self) -> Result<Listing, CloudError>;
+    async fn list(&self, idle: &Idle) -> Result<Listing, CloudError>;
 
-    /// Reads one group with no cache in between, since a write may be computed from the answer.
+    /// Reads one group and its machines. A write may be waiting for the answer.
     async fn read(&self, group: &str) -> Reading;
 
     /// How many groups [`Cloud::poll`] reads for about the price of one.
@@ -54,11 +55,16 @@ pub trait Cloud: Send + Sync {
         1
     }
 
-    /// Reads groups that are changing, every few seconds. Answers in the order asked.
+    /// Reads groups that are changing, every few seconds. Answers in the order asked. A group's machines may be left
+    /// out when its rate limit has no room for a list.
     async fn poll(&self, groups: &[String]) -> Vec<Reading> {
         futures::future::join_all(groups.iter().map(|group| self.read(group))).await
     }
 }
+
+/// Groups in which nothing is happening, with the [`GroupState::version`] that each had when its machines were last
+/// listed. Those of a group that still has that version need not be listed again.
+pub type Idle = HashMap<String, u64>;
 
 /// `Ok(None)` only if the cloud has said that the group is gone, or it is no longer selected.
 pub type Reading = Result<Option<Observation>, CloudError>;
@@ -69,7 +75,7 @@ pub struct Listing {
     /// Places that could not be searched, such as one zone of several.
     pub errors: Vec<CloudError>,
     /// Mistakes in the selection, in words that say how to mend them: a named group that does not exist, a
-    /// selector that matches nothing, a group skipped for its bounds.
+    /// selector that matches nothing.
     pub problems: Vec<String>,
 }
 
@@ -86,7 +92,17 @@ pub struct Observation {
 pub trait GroupHandle: Send + Sync {
     async fn template(&self) -> Result<Template, CloudError>;
 
-    /// Sets the size, in machines, on condition that the group is unchanged since the read if the cloud allows.
+    /// What is becoming of the launches that the read did not list, if it had no [`GroupState::launches`].
+    async fn launches(&self) -> Result<Launches, CloudError> {
+        Err(CloudError::unsupported("asking for launches"))
+    }
+
+    /// For how long the cloud has asked not to get the calls that this group's writes take.
+    fn quiet(&self) -> Quiet {
+        Quiet::default()
+    }
+
+    /// Sets the size, in machines. With [`Growth::Conditional`], only if no size has been set since the read.
     async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError>;
 
     /// Adds machines to a group that grows by [`Growth::Named`], avoiding the names in `taken`. The same arguments
@@ -104,12 +120,24 @@ pub trait GroupHandle: Send + Sync {
     }
 }
 
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Quiet {
+    /// Counts the read before a write too, where there is one.
+    pub growth: Duration,
+    pub deletes: Duration,
+}
+
+/// The answer to a write, machine by machine. An error in its place holds for all of them alike.
 #[derive(Debug, Clone, Default)]
 pub struct Accepted {
     /// The work that goes on in the background, if it can be followed.
     pub operation: Option<Operation>,
-    /// The ids that [`GroupHandle::create`] chose, if they are known before they are listed.
-    pub instances: Vec<InstanceId>,
+    /// The machines that [`GroupHandle::create`] made, if their ids are known before they are listed.
+    pub created: Vec<InstanceId>,
+    /// Why it did not make each of the rest. None is of an unknown outcome.
+    pub not_created: Vec<CloudError>,
+    /// The machines that [`GroupHandle::delete`] did not remove, or may not have.
+    pub not_deleted: Vec<(InstanceId, CloudError)>,
 }
 
 #[derive(Debug, Clone)]

@@ -53,9 +53,15 @@ impl Pacer {
         Ok(())
     }
 
+    /// For how long the cloud has asked not to get calls from any of these buckets.
+    pub fn quiet(buckets: &[&Self]) -> Duration {
+        let now = Instant::now();
+        buckets.iter().map(|bucket| bucket.quiet_until.lock().saturating_duration_since(now)).max().unwrap_or_default()
+    }
+
     /// Takes a token, or gives the time until one may be had.
     fn take_token(&self) -> Option<Duration> {
-        let quiet = self.quiet_until.lock().saturating_duration_since(Instant::now());
+        let quiet = Self::quiet(&[self]);
         if !quiet.is_zero() {
             return Some(quiet);
         }

@@ -16,16 +16,22 @@ pub struct GroupState {
     pub bounds: Bounds,
     /// How many machines the cloud means the group to have.
     pub size: u32,
-    /// Leaves out those that the cloud does not count: standby, stopped or warm.
-    pub instances: Vec<Instance>,
+    /// `None` if they were not listed this time. Leaves out those that the cloud does not count: standby, stopped
+    /// or warm.
+    pub instances: Option<Vec<Instance>>,
+    /// How many more were listed that could not be read. A warning names them.
+    pub unreadable: u32,
+    /// Changes when the group does, as far as can be told without listing its machines. `None` while it is changing,
+    /// and where a list costs nothing.
+    pub version: Option<u64>,
     pub style: Style,
     /// The lowest size that the cloud accepts, if lowering the size is how it gives up on machines that never
-    /// launched. `None` where that is not safe, or when `launching` could not be read.
+    /// launched. `None` where that is not safe.
     pub floor: Option<u32>,
-    /// Launches under way that have no instance in the list yet.
-    pub launching: u32,
-    /// The latest launch, if it failed and left no instance to carry the failure.
-    pub failed_launch: Option<FailedLaunch>,
+    /// `None` where it takes a call of their own: [`GroupHandle::launches`](super::GroupHandle::launches).
+    pub launches: Option<Launches>,
+    /// Why we cannot handle the group as it is set up, in words that say how to mend it. It is pinned at its size.
+    pub unfit: Option<Failure>,
     /// Why nothing can be launched at present.
     pub cannot_grow: Option<Failure>,
     /// Why nothing can be removed at present.
@@ -59,6 +65,8 @@ impl Default for Style {
 pub enum Growth {
     /// By setting the size. Too low a number makes the cloud pick machines to remove.
     Absolute,
+    /// By setting the size, on condition that nobody has set it since the read.
+    Conditional,
     /// By adding up to `batch` named machines, in a request that is safe to repeat.
     Named { batch: u32 },
 }
@@ -82,11 +90,22 @@ pub enum InstanceState {
     Unchanged,
 }
 
+/// What the list of machines does not show of launches.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Launches {
+    /// Those that have no instance in the list yet.
+    pub under_way: u32,
+    /// Whether the cloud may have more under way than it told of.
+    pub may_be_more: bool,
+    /// The latest launch, if it failed and left no instance to carry the failure.
+    pub failed: Option<FailedLaunch>,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct FailedLaunch {
     /// Tells one attempt from the next.
     pub id: String,
-    /// How long before the read the attempt began, by the cloud's own clock where that is known.
+    /// How long before the answer the attempt began, by the cloud's own clock where that is known.
     pub age: Duration,
     pub failure: Failure,
 }

@@ -6,6 +6,8 @@
 
 mod directory;
 mod group;
+mod launches;
+mod lead;
 mod ledger;
 mod overrides;
 mod poller;
@@ -26,11 +28,11 @@ use std::{sync::Arc, time::Duration};
 use futures::future::{join_all, select_all};
 use tokio::{
     sync::watch,
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 use tokio_util::sync::DropGuard;
 
-use self::{directory::Directory, poller::Poller, tasks::Tasks};
+use self::{directory::Directory, lead::Lead, poller::Poller, tasks::Tasks};
 pub use self::{
     group::{Group, Tally},
     ledger::{Doomed, Listed, NodeKind, Phase, Standing},
@@ -55,10 +57,12 @@ struct Shared {
     policy: Policy,
     /// Tells this process's placeholder and request ids from those of any other.
     nonce: u64,
+    lead: Lead,
 }
 
 /// All groups of all clouds. Dropping it stops its work at once, wherever that is.
 pub struct Fleet {
+    shared: Arc<Shared>,
     directory: Arc<Directory>,
     sources: Vec<Arc<Source>>,
     ready: watch::Receiver<bool>,
@@ -66,9 +70,11 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// Starts reading the clouds. `nonce` must be new for every start.
-    pub fn start(policy: Policy, entries: Vec<Entry>, nonce: u64) -> Self {
-        let (shared, directory) = (Arc::new(Shared { policy, nonce }), Arc::new(Directory::default()));
+    /// Starts reading the clouds. `nonce` must be new for every start, and `startup_wait` is how long reads may take
+    /// to show what the server before this one wrote.
+    pub fn start(policy: Policy, entries: Vec<Entry>, startup_wait: Duration, nonce: u64) -> Self {
+        let shared = Arc::new(Shared { policy, nonce, lead: Lead::new(startup_wait) });
+        let directory = Arc::new(Directory::default());
         let sources: Vec<_> = entries.into_iter().map(|entry| Arc::new(Source::new(entry))).collect();
         let tasks = Tasks::default();
         for source in &sources {
@@ -80,7 +86,7 @@ impl Fleet {
             first_reads.await;
             announce.send_replace(true);
         });
-        Self { directory, sources, ready, _stop: tasks.stop_on_drop() }
+        Self { shared, directory, sources, ready, _stop: tasks.stop_on_drop() }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -99,10 +105,26 @@ impl Fleet {
         self.ready.clone().wait_for(|ready| *ready).await.ok();
     }
 
-    /// Waits until every cloud has been tried once and so has every template, however long that takes.
+    /// Waits until every cloud has been tried once and so have every template and launch, however long that takes.
     pub async fn surveyed(&self) {
         join_all(self.sources.iter().map(|source| source.tried())).await;
         templates_tried(&self.directory).await;
+        join_all(self.directory.all().iter().map(|group| group.until(|ledger| !ledger.wants_launches()))).await;
+    }
+
+    /// Begins one of the autoscaler's loops. If it has just taken the lead, this reads the clouds again, and waits a
+    /// little for that, but no longer than `patience`.
+    pub async fn refresh(&self, patience: Option<Duration>) {
+        if !self.shared.lead.loop_began() {
+            return;
+        }
+        let groups = self.directory.all();
+        groups.iter().for_each(Group::take_over);
+        self.sources.iter().for_each(|source| source.read_now.notify_one());
+        let wait = self.shared.lead.startup_wait();
+        tracing::info!(startup_wait = ?wait, "the autoscaler has taken the lead; reading the clouds again");
+        let read = join_all(groups.iter().map(|group| group.until(|ledger| !ledger.is_outdated())));
+        timeout(timing::within_patience(patience), read).await.ok();
     }
 
     pub fn sources(&self) -> &[Arc<Source>] {

@@ -9,21 +9,22 @@ use std::{
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::DropGuard;
-use tracing::{debug, info, warn};
+use tracing::{info, warn};
 
 use super::{
     Group, Shared, Source,
     directory::Directory,
-    group::within_limits,
+    group::{Read, within_limits},
+    launches,
     source::Health,
     tasks::{Tasks, guarded},
     templates,
-    timing::{FAST_POLL, backoff},
+    timing::{FAST_POLL, FIRST_READS, IDLE_LIST, backoff},
     worker,
 };
-use crate::cloud::{CloudError, Listing, Observation, Reading, plain_text};
+use crate::cloud::{CloudError, Idle, Listing, Observation, Reading, plain_text};
 
 /// How many groups that a listing lacked are asked for by name at once.
 const READS_AT_ONCE: usize = 8;
@@ -71,18 +72,36 @@ impl Poller {
             let mut pause = self.shared.policy.refresh_interval.mul_f64(0.9 + 0.2 * self.roster.lock().random.f64());
             if health.last_read.is_none() {
                 pause = pause.min(backoff(round));
+            } else if self.is_catching_up() {
+                pause = pause.min(FAST_POLL);
             }
             self.tell(&health);
             self.source.health.send_replace(health);
-            sleep(pause.max(retry_after)).await;
+            sleep(retry_after).await;
+            timeout(pause.saturating_sub(retry_after), self.source.read_now.notified()).await.ok();
         }
+    }
+
+    /// Whether the server has just taken over, and has groups that cannot grow until they are read.
+    fn is_catching_up(&self) -> bool {
+        self.shared.lead.since().elapsed() < FIRST_READS
+            && self.groups().iter().any(|group| group.inspect(|ledger, _| ledger.is_outdated()))
+    }
+
+    /// Each list's life is drawn at random, so that those that were made together are not all made again together.
+    fn idle_groups(&self) -> Idle {
+        let idle = |group: Arc<Group>| {
+            let life = IDLE_LIST.mul_f64(1.0 + self.roster.lock().random.f64() / 2.0);
+            Some((group.name.clone(), group.inspect(|ledger, now| ledger.idle_version(life, now))?))
+        };
+        self.groups().into_iter().filter_map(idle).collect()
     }
 
     /// One round: lists the cloud, then asks by name for the known groups that the listing lacked.
     async fn read_all(&self) -> Health {
         let (began, mut health) = (Instant::now(), self.source.health());
         health.rounds += 1;
-        let listing = match guarded(self.source.entry.cloud.list()).await {
+        let listing = match guarded(self.source.entry.cloud.list(&self.idle_groups())).await {
             Ok(listing) => listing,
             Err(error) => {
                 self.groups().iter().for_each(|group| apply(group, Err(error.clone()), began));
@@ -111,7 +130,7 @@ impl Poller {
         if !missing.is_empty() {
             let reads = missing.into_iter().map(|group| async move {
                 let began = Instant::now();
-                apply(&group, guarded(self.source.entry.cloud.read(&group.name)).await, began);
+                apply_own(&group, guarded(self.source.entry.cloud.read(&group.name)).await, began);
             });
             stream::iter(reads).buffer_unordered(READS_AT_ONCE).collect::<()>().await;
             self.publish();
@@ -137,9 +156,10 @@ impl Poller {
         apply(&group, Ok(Some(observation)), began);
 
         let (tasks, requests) = (self.tasks.subset(), roster.random.u128(..));
-        let (worked, described, operations) = (group.clone(), group.clone(), tasks.clone());
+        let (worked, described, explained, operations) = (group.clone(), group.clone(), group.clone(), tasks.clone());
         tasks.keep_running("a group's worker", move || worker::run(worked.clone(), requests, operations.clone()));
         tasks.keep_running("a group's template builder", move || templates::keep_built(described.clone()));
+        tasks.keep_running("a group's watch on launches", move || launches::keep_explained(explained.clone()));
         roster.groups.insert(name.to_owned(), (group, tasks.stop_on_drop()));
     }
 
@@ -151,6 +171,8 @@ impl Poller {
             *first_placeholder = group.inspect(|ledger, _| ledger.next_placeholder()).max(*first_placeholder);
         }
         self.directory.publish(&self.source, groups.values().map(|(group, _)| group.clone()));
+        // A group that was not in the directory when the lead changed has not heard of it.
+        groups.values().for_each(|(group, _)| group.take_over());
     }
 
     /// Logs what differs from the last round.
@@ -197,15 +219,19 @@ impl Poller {
         let (began, names): (_, Vec<_>) = (Instant::now(), groups.iter().map(|group| group.name.clone()).collect());
         let readings = guarded(async { Ok(self.source.entry.cloud.poll(&names).await) }).await;
         self.polling.lock().retain(|name| !names.contains(name));
-        for (group, reading) in groups.iter().zip(readings.unwrap_or_default()) {
-            if let Err(error) = &reading {
-                debug!(group = group.id(), %error, "a poll failed");
-            }
-            apply(group, reading, began);
-        }
+        let readings = readings.unwrap_or_else(|error| groups.iter().map(|_| Err(error.clone())).collect());
+        groups.iter().zip(readings).for_each(|(group, reading)| apply_own(group, reading, began));
     }
 }
 
 fn apply(group: &Arc<Group>, reading: Reading, began: Instant) {
     group.update(|books, now| group.take_reading(books, reading, began, now));
+}
+
+/// For a read of which no round's report will tell.
+fn apply_own(group: &Arc<Group>, reading: Reading, began: Instant) {
+    group.update(|books, now| {
+        books.note_read(Read::Group, reading.as_ref().err());
+        group.take_reading(books, reading, began, now);
+    });
 }

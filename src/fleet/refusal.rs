@@ -12,6 +12,8 @@ pub enum Refusal {
     Contested,
     #[error("the group is frozen: its cloud has not been read for {} s", .0.as_secs())]
     Frozen(Duration),
+    #[error("this server has just taken over, and has yet to read the group again")]
+    Outdated,
     #[error("the cloud has asked us to stay away for another {} s", .0.as_secs())]
     Throttled(Duration),
     #[error("the group is held for another {} s after {cause}", left.as_secs())]

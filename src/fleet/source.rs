@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::{Notify, Semaphore, watch},
     time::Instant,
 };
 
@@ -11,6 +11,9 @@ use crate::cloud::{Cloud, CloudError};
 
 /// Templates are never urgent, and share their cloud's rate limits with writes.
 const TEMPLATES_AT_ONCE: usize = 8;
+
+/// Few enough that none waits long for its cloud's rate limit, and so fails unsent.
+const LAUNCH_READS_AT_ONCE: usize = 32;
 
 pub struct Entry {
     /// The configured name, which prefixes its groups' ids.
@@ -24,6 +27,9 @@ pub struct Source {
     pub(super) entry: Entry,
     pub(super) health: watch::Sender<Health>,
     pub(super) template_slots: Semaphore,
+    pub(super) launch_turns: Semaphore,
+    /// Cuts the pause between two rounds of reading short.
+    pub(super) read_now: Notify,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -40,7 +46,13 @@ pub struct Health {
 
 impl Source {
     pub(super) fn new(entry: Entry) -> Self {
-        Self { entry, health: watch::Sender::default(), template_slots: Semaphore::new(TEMPLATES_AT_ONCE) }
+        Self {
+            entry,
+            health: watch::Sender::default(),
+            template_slots: Semaphore::new(TEMPLATES_AT_ONCE),
+            launch_turns: Semaphore::new(LAUNCH_READS_AT_ONCE),
+            read_now: Notify::new(),
+        }
     }
 
     pub fn name(&self) -> &str {

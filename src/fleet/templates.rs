@@ -61,7 +61,7 @@ pub async fn keep_built(group: Arc<Group>) {
                 *built = Some(result.map(Arc::new));
             }
         });
-        group.update_quietly(|books, _| group.tell_warnings(books));
+        group.update_quietly(|books, _| group.review_warnings(books));
         last_error = error.map(|error| error.code().to_owned());
         timeout(if last_error.is_some() { TEMPLATE_RETRY } else { TEMPLATE_LIFE }, key.changed()).await.ok();
     }
@@ -69,8 +69,7 @@ pub async fn keep_built(group: Arc<Group>) {
 
 async fn build(group: &Arc<Group>) -> Result<Template, CloudError> {
     let _slot = group.source().template_slots.acquire().await;
-    let handle = group.update_quietly(|books, _| books.handle.clone());
-    let mut template = guarded(handle.template()).await?;
+    let mut template = guarded(group.handle().template()).await?;
     template.name = node_name(&group.name);
     template.labels.insert(label::HOSTNAME.to_owned(), template.name.clone());
     group.overrides.apply_to(&mut template);

@@ -12,10 +12,15 @@ use super::{
 use crate::cloud::{Cloud, CloudError, Context, ErrorKind, Meter, Settings, sim};
 
 /// The first cloud has no prefix, and the others are `c1`, `c2` and so on.
-pub fn start_fleet(clouds: impl IntoIterator<Item = Arc<dyn Cloud>>, capacity_hold: Duration, nonce: u64) -> Fleet {
+pub fn start_fleet(
+    clouds: impl IntoIterator<Item = Arc<dyn Cloud>>,
+    capacity_hold: Duration,
+    startup_wait: Duration,
+    nonce: u64,
+) -> Fleet {
     let policy = Policy { refresh_interval: seconds(30), capacity_hold, overrides: Vec::new(), send_options: true };
     let entry = |(n, cloud)| Entry { prefix: (n > 0).then(|| format!("c{n}")), name: format!("c{n}"), cloud };
-    Fleet::start(policy, clouds.into_iter().enumerate().map(entry).collect(), nonce)
+    Fleet::start(policy, clouds.into_iter().enumerate().map(entry).collect(), startup_wait, nonce)
 }
 
 fn seconds(n: u64) -> Duration {
@@ -29,7 +34,7 @@ fn sim(settings: &str) -> Arc<dyn Cloud> {
 
 async fn serve(kind: Kind, size: u32, faults: Faults) -> (Model, Fleet, Arc<Group>) {
     let model = Model::new(kind, 0, size, 1);
-    let fleet = start_fleet([Arc::new(model.clone()) as _], seconds(180), 1);
+    let fleet = start_fleet([Arc::new(model.clone()) as _], seconds(180), seconds(0), 1);
     fleet.ready().await;
     model.world().faults = faults;
     let group = fleet.group("g").unwrap();
@@ -49,16 +54,15 @@ fn count(group: &Group, phase: Phase) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn fifty_groups_on_a_slow_cloud_are_increased_at_once_and_grow_side_by_side() {
+async fn fifty_groups_on_a_slow_cloud_grow_side_by_side() {
     let groups: Vec<_> = (0..50).map(|n| format!("{{name: g{n}, max: 5}}")).collect();
-    let fleet = start_fleet([sim(&format!("{{apiLatency: 2s, groups: [{}]}}", groups.join(",")))], seconds(180), 1);
+    let fleet =
+        start_fleet([sim(&format!("{{apiLatency: 2s, groups: [{}]}}", groups.join(",")))], seconds(180), seconds(0), 1);
     fleet.ready().await;
-    let began = Instant::now();
     for group in fleet.groups() {
         group.increase(2).unwrap();
         assert_eq!(group.target(), 2);
     }
-    assert_eq!(began.elapsed(), Duration::ZERO);
     // One read, one write, and one poll after the boot. One group after another would take 200 s.
     sleep(seconds(10)).await;
     assert_eq!(fleet.groups().iter().map(|group| count(group, Phase::Running)).sum::<usize>(), 100);
@@ -187,7 +191,7 @@ async fn readiness_needs_one_cloud_and_waits_only_so_long_for_the_others() {
             Arc::new(model) as Arc<dyn Cloud>
         });
     let ready_after = async |clouds: Vec<_>| {
-        let (began, fleet) = (Instant::now(), start_fleet(clouds, seconds(0), 1));
+        let (began, fleet) = (Instant::now(), start_fleet(clouds, seconds(0), seconds(0), 1));
         timeout(seconds(600), fleet.ready()).await.ok().map(|()| began.elapsed().as_secs())
     };
     let good = sim("{groups: [{name: a, max: 1}]}");
@@ -242,10 +246,96 @@ async fn a_machine_that_two_groups_claim_has_no_group_and_cannot_be_deleted() {
     let fleet = start_fleet(
         ["a", "A"].map(|name| sim(&format!("{{groups: [{{name: {name}, max: 2, size: 1}}]}}"))),
         seconds(0),
+        seconds(0),
         1,
     );
     fleet.ready().await;
     assert_eq!(fleet.groups().len(), 2);
     assert!(fleet.group_for(&"sim://sim/a-1".into(), NodeKind::Real).is_none());
     assert!(matches!(fleet.group("a").unwrap().delete(&real("sim://sim/a-1"), None).await, Err(Refusal::Stranger(_))));
+}
+
+/// A server with the default start-up wait, which has been standing by for a minute.
+async fn standby(kind: Kind) -> (Model, Fleet, Arc<Group>) {
+    let model = Model::new(kind, 0, 2, 1);
+    let fleet = start_fleet([Arc::new(model.clone()) as _], seconds(180), seconds(30), 1);
+    sleep(seconds(70)).await;
+    let group = fleet.group("g").unwrap();
+    (model, fleet, group)
+}
+
+/// How long a `Refresh` takes, in seconds.
+async fn refresh(fleet: &Fleet, patience: Option<Duration>) -> u64 {
+    let began = Instant::now();
+    fleet.refresh(patience).await;
+    began.elapsed().as_secs()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_reads_the_cloud_again_when_it_is_the_first_or_follows_a_silence() {
+    let (model, fleet, group) = standby(Kind::Named).await;
+    model.world().faults.latency = seconds(1);
+    for (pause, size, reads_again) in [(0, 3, true), (10, 4, false), (10, 5, false), (25, 6, true)] {
+        sleep(seconds(pause)).await;
+        model.world().resize_externally(size);
+        assert_eq!((refresh(&fleet, None).await > 0, group.target() == size), (reads_again, reads_again), "at {size}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_autoscaler_that_scans_seldom_does_not_keep_taking_over() {
+    let (model, fleet, group) = standby(Kind::Size).await;
+    for _ in 0..3 {
+        sleep(seconds(60)).await;
+        fleet.refresh(None).await;
+    }
+    group.increase(1).unwrap();
+    sleep(seconds(1)).await;
+    assert_eq!(model.world().state.size, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_waits_for_its_read_only_so_long_and_the_group_does_not_grow_without_it() {
+    for (patience, wait) in [(None, 3), (Some(seconds(1)), 1)] {
+        let (model, fleet, group) = standby(Kind::Named).await;
+        model.world().faults = outage(ErrorKind::Unknown);
+        assert_eq!(refresh(&fleet, patience).await, wait);
+        assert_eq!((group.standing().bounds.max, group.increase(1)), (2, Err(Refusal::Outdated)));
+        model.world().faults = Faults::default();
+        sleep(seconds(4)).await;
+        assert_eq!(group.increase(1), Ok(()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_startup_wait_counts_from_taking_over_and_holds_back_only_sizes_with_no_condition() {
+    for (kind, waits) in
+        [(Kind::Size, true), (Kind::SizeByOperation, true), (Kind::SizeUnderEtag, false), (Kind::Named, false)]
+    {
+        let (model, fleet, group) = standby(kind).await;
+        fleet.refresh(None).await;
+        group.increase(1).unwrap();
+        sleep(seconds(29)).await;
+        assert_eq!(model.world().state.size, if waits { 2 } else { 3 }, "{kind:?}");
+        sleep(seconds(2)).await;
+        assert_eq!(model.world().state.size, 3, "{kind:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_simulated_cloud_has_no_startup_wait() {
+    let fleet = start_fleet([sim("{groups: [{name: a, max: 1}]}")], seconds(0), seconds(30), 1);
+    fleet.ready().await;
+    fleet.groups()[0].increase(1).unwrap();
+    sleep(seconds(5)).await;
+    assert_eq!(count(&fleet.groups()[0], Phase::Running), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thousand_deletes_at_a_slow_pace_are_all_made() {
+    let (model, _fleet, group) = serve(Kind::Size, 1000, Faults { latency: seconds(1) / 4, ..Faults::default() }).await;
+    let nodes: Vec<_> = (1..=1000).flat_map(|n| real(&format!("m{n}"))).collect();
+    group.delete(&nodes, None).await.unwrap();
+    sleep(seconds(500)).await;
+    assert_eq!((model.world().state.size, group.tally().abandoned_deletes), (0, 0));
 }

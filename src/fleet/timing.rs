@@ -2,23 +2,32 @@
 
 use std::time::Duration;
 
-/// How far a cloud's reads are allowed to trail its writes. For this long, a read that contradicts a write is not
-/// believed. It is under [`UNSENT_INCREASE`], so that an increase can outwait it.
+/// This long after a call has ended, its write is taken to have landed if it ever will, and every read to show it.
+/// Until then, a read that contradicts it is not believed. It is under [`UNSENT_INCREASE`], so that an increase can
+/// outwait it.
 pub const READ_LAG: Duration = Duration::from_secs(30);
+
+/// A size with no condition on it leaves within this time of the start of the read that it rests on, or not at all.
+pub const YOUNG_READ: Duration = Duration::from_secs(5);
+
+/// After a pause this long between two `Refresh` calls, another autoscaler may have led meanwhile. With the default
+/// lease, the lead takes at least 15 s to pass, each way.
+pub const LONG_SILENCE: Duration = Duration::from_secs(20);
 
 /// An increase that could not be sent in this time fails: the autoscaler is better off trying another group.
 pub const UNSENT_INCREASE: Duration = Duration::from_secs(60);
 
-/// Deletes go before a waiting increase, unless they came this much later. Otherwise a stream of them could starve it.
-pub const DELETE_PRIORITY: Duration = Duration::from_secs(10);
-
-/// A delete that could not be sent in this time is abandoned, and its machine counts as running again.
+/// A delete is abandoned if none of its group's has been accepted for this long, or if the cloud has put it off for
+/// as long. Its machine then counts as running again.
 pub const UNSENT_DELETE: Duration = Duration::from_mins(5);
 
-/// The longest that `DeleteNodes` waits to hear whether the cloud refuses. The autoscaler's own deadline is 5 s.
-pub const DELETE_ANSWER: Duration = Duration::from_secs(3);
+/// A delete whose outcome is unknown is repeated for this long, where that is safe. After that, reads settle it.
+pub const REPEAT_DELETE: Duration = Duration::from_secs(10);
 
-/// How long capacity that was written off, and is now wanted again, has to start launching.
+/// The longest that any call waits. The autoscaler's own deadline is 5 s.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+/// How long wanted capacity has to start launching, when nothing else would tell us that it failed.
 pub const RELAUNCH: Duration = Duration::from_secs(60);
 
 /// How long we try to give back capacity that never launched. What remains stays written off.
@@ -45,6 +54,9 @@ pub const FREEZE: Duration = Duration::from_mins(5);
 /// How long a machine or group that is gone is still recognised, since the autoscaler caches ids.
 pub const REMEMBER_GONE: Duration = Duration::from_mins(5);
 
+/// An idle group's machines are listed again after this long and up to half as long again, where that costs a call.
+pub const IDLE_LIST: Duration = Duration::from_mins(2);
+
 /// For [`CLOSE_WATCH`] after a write, a group and its operations are polled this often.
 pub const FAST_POLL: Duration = Duration::from_secs(3);
 pub const CLOSE_WATCH: Duration = Duration::from_mins(2);
@@ -70,4 +82,9 @@ pub const BACKEND_TIMEOUT: Duration = Duration::from_mins(4);
 /// The pause after the given number of attempts in a row that led nowhere.
 pub fn backoff(attempts: u32) -> Duration {
     (Duration::from_millis(250) * 2_u32.pow(attempts.min(5))).min(Duration::from_secs(5))
+}
+
+/// How long a call may wait, if its caller will wait for `patience`.
+pub fn within_patience(patience: Option<Duration>) -> Duration {
+    patience.map_or(LONGEST_WAIT, |patience| patience.min(LONGEST_WAIT))
 }

@@ -3,16 +3,17 @@
 use std::{fmt, sync::Arc};
 
 use tokio::time::{Instant, sleep, timeout_at};
-use tracing::{debug, info, warn};
+use tracing::{info, warn};
 use uuid::Uuid;
 
 use super::{
     Group,
+    group::Read,
     ledger::{Action, Step, Write},
     tasks::{Tasks, guarded, panicked},
     timing::{CLOSE_WATCH, EASED_POLL, FAST_POLL, LONG_WATCH},
 };
-use crate::cloud::{Accepted, CloudError, ErrorKind, GroupHandle, Operation, Progress, Reading};
+use crate::cloud::{Accepted, CloudError, ErrorKind, GroupHandle, Operation, Progress, Reading, departure};
 
 /// `requests` is random, and the group's own. Each write's request id is derived from it.
 pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
@@ -27,8 +28,11 @@ pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
         let (changed, has_read) = (group.changed(), reading.is_some());
         // One lock covers both the read and the choice of a write, so nothing comes between them.
         let (step, handle) = group.update_quietly(|books, now| {
-            let fresh = reading.take().is_some_and(|(reading, began)| group.take_reading(books, reading, began, now));
-            (books.ledger.next_step(fresh, now), books.handle.clone())
+            let basis = reading.take().map(|(reading, began)| {
+                books.note_read(Read::Group, reading.as_ref().err());
+                group.take_reading(books, reading, began, now)
+            });
+            (books.ledger.next_step(basis, now), books.handle.clone())
         });
         if has_read {
             group.update(|_, _| {});
@@ -36,27 +40,30 @@ pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
         match step {
             Step::Wait(None) => changed.await,
             Step::Wait(Some(until)) => drop(timeout_at(until, changed).await),
-            Step::Read => {
-                let began = Instant::now();
-                let result = guarded(group.source().entry.cloud.read(&group.name)).await;
-                if let Err(error) = &result {
-                    warn!(group = group.id(), %error, "cannot read the group before writing to it");
-                }
-                reading = Some((result, began));
-            }
+            Step::Read { with_launches } => reading = Some(departure::timed(read(&group, with_launches)).await),
             Step::Write(write) => {
                 let request = uuid::Builder::from_random_bytes((requests ^ u128::from(write.id)).to_be_bytes());
-                let result = guarded(send(&*handle, &write.action, request.into_uuid())).await;
+                let result =
+                    guarded(departure::by(write.send_by, send(&*handle, &write.action, request.into_uuid()))).await;
                 let mut record = Record { group: group.clone(), write, outcome: None };
                 group.update(|books, now| books.ledger.write_ended(result.as_ref(), now));
                 match result {
                     Ok(Accepted { operation: Some(operation), .. }) => tasks.spawn(follow(record, handle, operation)),
-                    Ok(_) => record.outcome = Some(Ok("accepted".into())),
+                    Ok(accepted) => record.outcome = Some(describe_items(&accepted)),
                     Err(error) => record.outcome = Some(Err(describe(&error))),
                 }
             }
         }
     }
+}
+
+async fn read(group: &Arc<Group>, with_launches: bool) -> Reading {
+    let mut found = guarded(group.source().entry.cloud.read(&group.name)).await?;
+    if let Some(found) = found.as_mut().filter(|found| with_launches && found.state.launches.is_none()) {
+        let launches = guarded(found.handle.launches()).await;
+        found.state.launches = group.update_quietly(|books, _| books.checked_launches(launches));
+    }
+    Ok(found)
 }
 
 async fn send(handle: &dyn GroupHandle, action: &Action, request: Uuid) -> Result<Accepted, CloudError> {
@@ -75,17 +82,16 @@ async fn follow(mut record: Record, handle: Arc<dyn GroupHandle>, operation: Ope
     while began.elapsed() < LONG_WATCH && matches!(progress, Progress::Running { .. }) {
         let interval = if began.elapsed() < CLOSE_WATCH { FAST_POLL } else { EASED_POLL };
         sleep(retry_after.take().unwrap_or_default().clamp(interval, LONG_WATCH)).await;
-        match guarded(handle.progress(&operation.handle)).await {
+        let answer = guarded(handle.progress(&operation.handle)).await;
+        record.group.update_quietly(|books, _| books.note_read(Read::Operation, answer.as_ref().err()));
+        match answer {
             Ok(Progress::Running { retry_after: wait }) => retry_after = wait,
             Ok(ended) => progress = ended,
             Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Refused(_)) => {
                 record.outcome = Some(Err(format!("accepted, but its operation cannot be followed: {error}")));
                 break;
             }
-            Err(error) => {
-                debug!(group = record.group.id(), %error, "cannot poll an operation");
-                retry_after = error.retry_after();
-            }
+            Err(error) => retry_after = error.retry_after(),
         }
     }
     record.group.update(|books, now| books.ledger.operation_ended(record.write.id, &progress, now));
@@ -97,11 +103,18 @@ async fn follow(mut record: Record, handle: Arc<dyn GroupHandle>, operation: Ope
     }
 }
 
+fn describe_items(accepted: &Accepted) -> Result<String, String> {
+    let errors: Vec<_> =
+        accepted.not_created.iter().chain(accepted.not_deleted.iter().map(|(_, error)| error)).collect();
+    let Some(first) = errors.first() else { return Ok("accepted".into()) };
+    Err(format!("accepted for all but {} of its machines, the first of them {}", errors.len(), describe(first)))
+}
+
 fn describe(error: &CloudError) -> String {
     let verdict = match error.kind {
         ErrorKind::Throttled { .. } => "throttled",
         ErrorKind::NotApplied => "not carried out",
-        ErrorKind::Unknown => "in doubt",
+        ErrorKind::Unknown => "unknown outcome",
         ErrorKind::NotFound => "not found",
         ErrorKind::Denied | ErrorKind::Refused(_) => "refused",
     };

@@ -2,7 +2,7 @@
 //!
 //! They see only those names, labels and annotations that `limits.rs` lets through.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use prost::Message;
 use tonic::{Request, Response, Status};
@@ -38,6 +38,11 @@ impl Service {
     fn prices(&self) -> Result<&Prices, Status> {
         self.prices.as_ref().ok_or_else(|| Status::unimplemented("the configuration has no prices"))
     }
+}
+
+/// Leaves time for the reply to arrive. A timeout would end the loop, or untaint nodes that are about to go.
+fn patience<T>(request: &Request<T>) -> Option<Duration> {
+    wire::timeout_of(request.metadata()).map(|timeout| timeout / 4 * 3)
 }
 
 /// Logs how a request to change a group was answered.
@@ -104,7 +109,8 @@ impl CloudProvider for Service {
         Ok(Response::new(proto::CleanupResponse {}))
     }
 
-    async fn refresh(&self, _: Request<proto::RefreshRequest>) -> Answer<proto::RefreshResponse> {
+    async fn refresh(&self, request: Request<proto::RefreshRequest>) -> Answer<proto::RefreshResponse> {
+        self.fleet.refresh(patience(&request)).await;
         Ok(Response::new(proto::RefreshResponse {}))
     }
 
@@ -132,8 +138,7 @@ impl CloudProvider for Service {
         &self,
         request: Request<proto::NodeGroupDeleteNodesRequest>,
     ) -> Answer<proto::NodeGroupDeleteNodesResponse> {
-        // Answer early enough for the reply to arrive: a timeout would untaint nodes that are about to go.
-        let patience = wire::timeout_of(request.metadata()).map(|timeout| timeout / 4 * 3);
+        let patience = patience(&request);
         let proto::NodeGroupDeleteNodesRequest { id, nodes } = request.into_inner();
         let group = self.group(&id)?;
         if nodes.is_empty() {

@@ -14,7 +14,7 @@ pub fn unknown_group(id: &str) -> Status {
 
 pub fn refused(group: &str, refusal: &Refusal) -> Status {
     let code = match refusal {
-        Refusal::Frozen(_) | Refusal::Throttled(_) => Code::Unavailable,
+        Refusal::Frozen(_) | Refusal::Outdated | Refusal::Throttled(_) => Code::Unavailable,
         Refusal::Held { .. } => Code::ResourceExhausted,
         Refusal::Stranger(_) => Code::InvalidArgument,
         Refusal::Gone

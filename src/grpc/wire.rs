@@ -55,6 +55,9 @@ pub fn to_group(group: &Group) -> proto::NodeGroup {
     if standing.frozen {
         write!(debug, "; frozen: its cloud has not been read for {} s", group.data_age().as_secs()).ok();
     }
+    if standing.outdated {
+        debug.push_str("; not growing until it has been read again");
+    }
     if let Some(hold) = standing.hold {
         let until = Timestamp::now().checked_add(hold.until - Instant::now()).and_then(|at| at.round(Unit::Second));
         write!(debug, "; held until {} after {}", until.unwrap_or(Timestamp::MAX), hold.cause).ok();

@@ -298,7 +298,10 @@ async fn arbitrary_request_fields_cause_no_panic_and_no_overflow() {
                 "{status}"
             );
         }
-        assert!((0..=9).contains(&server.target("plain").await));
+        // What no longer fits under the max stays in the target, as failed, until it is deleted.
+        let target = server.target("plain").await;
+        let failed = server.instances("plain").await.iter().filter(|instance| instance.error.is_some()).count();
+        assert!((0..=9 + failed as i32).contains(&target), "{target} with {failed} failed");
     }
     assert!(!server.log().contains("panic"));
 }

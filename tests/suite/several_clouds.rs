@@ -44,7 +44,7 @@ impl Clouds {
     }
 
     fn sizes(&self) -> [u32; 3] {
-        [self.aws.truth("pool"), self.azure.truth("pool"), self.gce.truth("pool")].map(|truth| truth.unwrap().size)
+        [self.aws.truth("pool"), self.azure.truth("pool"), self.gce.truth("pool")].map(|truth| truth.size)
     }
 }
 
@@ -108,7 +108,7 @@ async fn a_group_that_two_entries_claim_is_served_by_neither() {
     let config = json!({"clouds": [aws.entry(), second]});
     let server = Server::start(&config, &aws.env()).await;
     assert_eq!(server.group_ids().await, ["own"]);
-    assert_eq!(server.group_for(real(&aws.truth("shared").unwrap().machines[0])).await, None);
+    assert_eq!(server.group_for(real(&aws.truth("shared").machines[0])).await, None);
     for id in ["shared", "second/shared"] {
         assert!(server.increase(id, 1).await.unwrap_err().message().contains("more than one entry"));
     }

@@ -1,7 +1,7 @@
 //! Why a group is short of its size: launches that are under way, and the latest one if it failed.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     time::{Duration, SystemTime},
 };
 
@@ -9,11 +9,9 @@ use aws_sdk_autoscaling::{
     primitives::DateTime,
     types::{Activity, AutoScalingGroup, ScalingActivityStatusCode as Status},
 };
-use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use super::errors;
-use crate::cloud::{CloudError, ErrorKind, FailedLaunch, GroupState};
+use crate::cloud::{FailedLaunch, Launches};
 
 /// For this long after a launch succeeds, its instance may be missing from a description only because that lags.
 const LISTING_LAG: Duration = Duration::from_mins(1);
@@ -30,56 +28,27 @@ pub struct History {
     pub now: SystemTime,
 }
 
-/// When each group's size was last lowered. Only its activities can show a launch that slipped in just before.
-#[derive(Default)]
-pub struct Lowered(Mutex<HashMap<String, Instant>>);
+/// Every instance in a group's description, whatever its state. It may lack machines that are on their way.
+pub struct Listed(HashSet<Box<str>>);
 
-impl Lowered {
-    pub fn note(&self, group: &str) {
-        let mut lowered = self.0.lock();
-        lowered.retain(|_, at| at.elapsed() < LISTING_LAG);
-        lowered.insert(group.to_owned(), Instant::now());
-    }
-
-    pub fn is_recent(&self, group: &str) -> bool {
-        self.0.lock().get(group).is_some_and(|at| at.elapsed() < LISTING_LAG)
-    }
-}
-
-/// A group whose description may lack machines that are on their way.
-pub struct Shortfall {
-    /// Every instance in that description, whatever its state.
-    listed: HashSet<String>,
-}
-
-impl Shortfall {
+impl Listed {
     pub fn of(group: &AutoScalingGroup) -> Self {
-        Self { listed: group.instances().iter().filter_map(|instance| instance.instance_id.clone()).collect() }
+        Self(group.instances().iter().filter_map(|instance| instance.instance_id().map(Box::from)).collect())
     }
 
-    /// Adds what a history, read after the description, shows. Without one, lowering the size is not safe.
-    pub fn explain(&self, state: &mut GroupState, history: Result<History, CloudError>) {
-        match history {
-            Ok(history) => {
-                state.launching = self.launching(&history);
-                state.failed_launch = history.failed_launch();
-                if history.may_hide_unfinished() {
-                    state.floor = None;
-                }
-            }
-            Err(error) => {
-                state.floor = None;
-                if error.kind == ErrorKind::Denied {
-                    state.warnings.push(format!("its failed launches cannot be seen or given back: {error}"));
-                }
-            }
+    /// What a history, read after the description, adds to it.
+    pub fn launches(&self, history: &History) -> Launches {
+        Launches {
+            under_way: self.launching(history),
+            may_be_more: history.may_hide_unfinished(),
+            failed: history.failed_launch(),
         }
     }
 
     fn launching(&self, history: &History) -> u32 {
         let is_on_its_way = |launch: &&Activity| match (launch.status_code(), instance_of(launch)) {
             (Some(Status::Failed | Status::Cancelled), _) => false,
-            (_, Some(instance)) if self.listed.contains(instance) || history.removed_since(launch, instance) => false,
+            (_, Some(instance)) if self.0.contains(instance) || history.removed_since(launch, instance) => false,
             (Some(Status::Successful), instance) => {
                 instance.is_some() && history.age_of(launch.end_time().max(launch.start_time())) < LISTING_LAG
             }
@@ -162,19 +131,15 @@ mod tests {
         activity(&format!("{LAUNCH}: {instance}"), status, age)
     }
 
-    fn explain(activities: &[Activity], has_more: bool) -> GroupState {
+    fn explain(activities: &[Activity], has_more: bool) -> Launches {
         let now = DateTime::from_secs(NOW).try_into().unwrap();
-        let mut state = GroupState { floor: Some(0), ..GroupState::default() };
-        let shortfall = Shortfall { listed: ["i-listed".to_owned()].into() };
-        shortfall.explain(&mut state, Ok(History { activities: activities.to_vec(), has_more, now }));
-        state
+        Listed(["i-listed".into()].into()).launches(&History { activities: activities.to_vec(), has_more, now })
     }
 
     #[test]
     fn a_failure_shows_only_while_it_is_the_latest_launch() {
         let failed = activity(LAUNCH, Status::Failed, 20);
-        let age_with =
-            |other: Activity| explain(&[other, failed.clone()], false).failed_launch.map(|f| f.age.as_secs());
+        let age_with = |other: Activity| explain(&[other, failed.clone()], false).failed.map(|f| f.age.as_secs());
         assert_eq!(age_with(launch("i-listed", Status::PreInService, 30)), Some(20));
         assert_eq!(age_with(launch("i-listed", Status::Successful, 20)), Some(20));
         assert_eq!(age_with(launch("i-listed", Status::Cancelled, 10)), Some(10));
@@ -188,7 +153,7 @@ mod tests {
         rebalancing.cause = Some("An instance was launched to aid in balancing the group's zones.".into());
         let warming = activity(&format!("{LAUNCH} into warm pool."), Status::Failed, 1);
         let terminating = activity("Terminating EC2 instance: i-1", Status::Failed, 1);
-        assert_eq!(explain(&[rebalancing, warming, terminating], false).failed_launch, None);
+        assert_eq!(explain(&[rebalancing, warming, terminating], false).failed, None);
     }
 
     #[test]
@@ -204,14 +169,14 @@ mod tests {
             (vec![launch("i-new", Status::Successful, 5), removal(9)], 1),
             (vec![launch("i-new", Status::Cancelled, 5)], 0),
         ] {
-            assert_eq!(explain(&activities, false).launching, expected, "{activities:?}");
+            assert_eq!(explain(&activities, false).under_way, expected, "{activities:?}");
         }
     }
 
     #[test]
-    fn a_page_that_may_hide_launches_allows_no_give_back() {
+    fn a_page_that_may_hide_launches_says_so() {
         let unfinished = launch("i-listed", Status::InProgress, 1);
-        assert_eq!(explain(&[unfinished.clone(), launch("i-1", Status::Failed, 1)], true).floor, Some(0));
-        assert_eq!(explain(&[unfinished], true).floor, None);
+        assert!(!explain(&[unfinished.clone(), launch("i-1", Status::Failed, 1)], true).may_be_more);
+        assert!(explain(&[unfinished], true).may_be_more);
     }
 }

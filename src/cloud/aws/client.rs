@@ -1,6 +1,6 @@
 //! Every request that we make, paced and counted, in the SDK's own types.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use aws_sdk_autoscaling::{
     error::{ProvideErrorMetadata, SdkError},
@@ -80,6 +80,11 @@ impl Client {
 
     pub async fn region(&self) -> Result<&str, CloudError> {
         Ok(&self.session().await?.region)
+    }
+
+    /// For how long AWS has asked not to get writes, or the reads that go before them.
+    pub fn quiet(&self) -> Duration {
+        Pacer::quiet(&[&self.buckets.reads, &self.buckets.writes])
     }
 
     /// Hands over each page's groups as it arrives, so that only one page is held at a time.

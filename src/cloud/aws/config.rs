@@ -7,7 +7,6 @@ use serde::Deserialize;
 
 use super::{
     Account, Aws,
-    activities::Lowered,
     catalog::Catalog,
     client::Client,
     credentials::Access,
@@ -78,12 +77,7 @@ impl Settings for Config {
             overrides: self.cloud_config.as_deref().map(endpoints::read_overrides).transpose()?.unwrap_or_default(),
         };
         let client = Client::new(access, context.meter);
-        let account = Account {
-            client,
-            catalog: Catalog::default(),
-            memory_overhead: self.memory_overhead,
-            lowered: Lowered::default(),
-        };
+        let account = Account { client, catalog: Catalog::default(), memory_overhead: self.memory_overhead };
         Ok(Arc::new(Aws { selection, account: Arc::new(account) }))
     }
 }

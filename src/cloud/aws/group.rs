@@ -5,18 +5,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use uuid::Uuid;
 
-use super::{Account, errors, provider_id, state, template::Blueprint, weights::Weight};
+use super::{Account, activities::Listed, errors, provider_id, state, template::Blueprint, weights::Weight};
 use crate::{
-    cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId},
+    cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Launches, Quiet},
     node::Template,
 };
 
 pub struct Group {
     pub account: Arc<Account>,
     pub name: String,
-    pub size: u32,
     pub weight: Option<Weight>,
     pub blueprint: Blueprint,
+    pub listed: Listed,
 }
 
 #[async_trait]
@@ -25,13 +25,19 @@ impl GroupHandle for Group {
         self.blueprint.build(&self.account).await
     }
 
+    async fn launches(&self) -> Result<Launches, CloudError> {
+        Ok(self.listed.launches(&self.account.client.activities(&self.name).await?))
+    }
+
+    fn quiet(&self) -> Quiet {
+        let quiet = self.account.client.quiet();
+        Quiet { growth: quiet, deletes: quiet }
+    }
+
     async fn resize(&self, size: u32, _: Uuid) -> Result<Accepted, CloudError> {
         let capacity = self.weight.ok_or_else(state::unequal_weights)?.units_of(size);
         let capacity =
             capacity.ok_or_else(|| CloudError::refused("TooLarge", "the size is beyond what AWS can count"))?;
-        if size < self.size {
-            self.account.lowered.note(&self.name);
-        }
         self.account.client.set_desired_capacity(&self.name, capacity).await?;
         Ok(Accepted::default())
     }

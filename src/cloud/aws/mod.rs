@@ -1,7 +1,7 @@
 //! EC2 Auto Scaling groups, in one account and region. A group goes by its bare name.
 //!
-//! A read costs one call for every hundred groups, and one more for each group that is short of its size: AWS tells
-//! of a failed launch only in the group's activities. EC2 and EKS are asked only for templates.
+//! A read costs one call for every hundred groups. AWS tells of launches that are under way or have failed only in a
+//! group's activities, which take a call of their own. EC2 and EKS are asked only for templates.
 
 mod activities;
 mod catalog;
@@ -28,11 +28,9 @@ mod weights;
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use futures::{StreamExt, stream};
 
 pub use self::config::Config;
 use self::{
-    activities::Lowered,
     catalog::Catalog,
     client::{Client, GROUPS_PER_CALL, GroupQuery},
     discovery::Selection,
@@ -40,9 +38,7 @@ use self::{
     kubelet::MemoryOverhead,
     state::Described,
 };
-use super::{Cloud, CloudError, Listing, Observation, Reading};
-
-const CONCURRENT_ACTIVITY_READS: usize = 8;
+use super::{Cloud, CloudError, Idle, Listing, Observation, Reading};
 
 struct Aws {
     selection: Selection,
@@ -54,15 +50,14 @@ struct Account {
     client: Client,
     catalog: Catalog,
     memory_overhead: Option<MemoryOverhead>,
-    lowered: Lowered,
 }
 
 /// Selected groups, by name.
-type Found<T> = BTreeMap<String, Result<T, CloudError>>;
+type Found = BTreeMap<String, Result<Observation, CloudError>>;
 
 #[async_trait]
 impl Cloud for Aws {
-    async fn list(&self) -> Result<Listing, CloudError> {
+    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
         let (mut found, mut problems) = (Found::new(), Vec::new());
         if let Some(tags) = self.selection.tags() {
             self.describe(GroupQuery::Tagged(tags), &mut found).await?;
@@ -81,13 +76,13 @@ impl Cloud for Aws {
                 self.account.client.region().await?
             ));
         }
-        Ok(Listing { groups: self.observe_all(found).await.into_iter().collect(), errors: Vec::new(), problems })
+        Ok(Listing { groups: found.into_iter().collect(), errors: Vec::new(), problems })
     }
 
     async fn read(&self, group: &str) -> Reading {
         let mut found = Found::new();
         self.describe_named(&[group.to_owned()], &mut found).await?;
-        self.observe_all(found).await.remove(group).transpose()
+        found.remove(group).transpose()
     }
 
     fn poll_batch(&self) -> usize {
@@ -99,47 +94,32 @@ impl Cloud for Aws {
         if let Err(error) = self.describe_named(groups, &mut found).await {
             return groups.iter().map(|_| Err(error.clone())).collect();
         }
-        let mut observed = self.observe_all(found).await;
-        groups.iter().map(|name| observed.remove(name).transpose()).collect()
+        groups.iter().map(|name| found.remove(name).transpose()).collect()
     }
 }
 
 impl Aws {
     /// Makes no call for no names, which AWS would take to mean every group in the region.
-    async fn describe_named(&self, names: &[String], found: &mut Found<Described>) -> Result<(), CloudError> {
+    async fn describe_named(&self, names: &[String], found: &mut Found) -> Result<(), CloudError> {
         for batch in names.chunks(GROUPS_PER_CALL) {
             self.describe(GroupQuery::Named(batch), found).await?;
         }
         Ok(())
     }
 
-    async fn describe(&self, query: GroupQuery<'_>, found: &mut Found<Described>) -> Result<(), CloudError> {
+    async fn describe(&self, query: GroupQuery<'_>, found: &mut Found) -> Result<(), CloudError> {
         let keep_if_selected = |group| {
             if let Some(selected) = self.selection.select(&group) {
-                let just_lowered = self.account.lowered.is_recent(selected.name);
-                found.insert(selected.name.to_owned(), state::describe(&group, selected, just_lowered));
+                let observation = state::describe(&group, selected).map(|it| self.observe(selected.name, it));
+                found.insert(selected.name.to_owned(), observation);
             }
         };
         self.account.client.describe_groups(query, keep_if_selected).await
     }
 
-    async fn observe_all(&self, found: Found<Described>) -> Found<Observation> {
-        let observe = |(name, described): (String, Result<Described, CloudError>)| async move {
-            let observation = match described {
-                Ok(described) => Ok(self.observe(&name, described).await),
-                Err(error) => Err(error),
-            };
-            (name, observation)
-        };
-        stream::iter(found).map(observe).buffer_unordered(CONCURRENT_ACTIVITY_READS).collect().await
-    }
-
-    async fn observe(&self, name: &str, described: Described) -> Observation {
-        let Described { mut state, weight, blueprint, shortfall } = described;
-        if let Some(shortfall) = shortfall {
-            shortfall.explain(&mut state, self.account.client.activities(name).await);
-        }
-        let group = Group { account: self.account.clone(), name: name.to_owned(), size: state.size, weight, blueprint };
+    fn observe(&self, name: &str, described: Described) -> Observation {
+        let Described { state, weight, blueprint, listed } = described;
+        let group = Group { account: self.account.clone(), name: name.to_owned(), weight, blueprint, listed };
         Observation { state, handle: Arc::new(group) }
     }
 }

@@ -5,12 +5,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup, SuspendedProcess};
 
 use super::{
-    activities::Shortfall, discovery::Selected, errors, provider_id, tags::Tags, template::Blueprint, weights::Weight,
+    activities::Listed, discovery::Selected, errors, provider_id, tags::Tags, template::Blueprint, weights::Weight,
 };
 use crate::cloud::{Bounds, CloudError, Failure, FailureKind, GroupState, Instance, InstanceState, MAX_GROUP_SIZE};
 
-const UNEQUAL_WEIGHTS: &str = "its capacity is counted in units and its machines do not all weigh the same, so it is \
-                               left at its size; count instances, or give each weight a group of its own";
+const UNEQUAL_WEIGHTS: &str = "its capacity is counted in units and its machines do not all weigh the same; count \
+                               instances, or give each weight a group of its own";
 
 /// All that is kept of a group's description.
 pub struct Described {
@@ -18,31 +18,28 @@ pub struct Described {
     /// `None` if the group's sizes cannot be put in machines.
     pub weight: Option<Weight>,
     pub blueprint: Blueprint,
-    /// Set if a launch could be under way.
-    pub shortfall: Option<Shortfall>,
+    pub listed: Listed,
 }
 
-/// `just_lowered` says that a launch may have begun under a higher size than the group has now.
-pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>, just_lowered: bool) -> Result<Described, CloudError> {
+pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>) -> Result<Described, CloudError> {
     let mut state = GroupState::default();
     let tags = Tags::of(group, &mut state.warnings);
     state.options = tags.patch.options;
     state.resource = group.auto_scaling_group_arn().unwrap_or(selected.name).to_owned();
-    state.instances = group.instances().iter().filter_map(listed).collect::<Result<_, _>>()?;
+    state.instances = Some(group.instances().iter().filter_map(listed).collect::<Result<_, _>>()?);
 
     let live = || group.instances().iter().filter(|instance| fills_capacity(lifecycle_of(instance)));
     let live_count = u32::try_from(live().count()).unwrap_or(u32::MAX);
     let weight = Weight::of(group, live());
     match weight {
         Some(weight) => set_sizes(&mut state, group, weight, selected.bounds)?,
-        None => freeze(&mut state, live_count),
+        None => (state.size, state.unfit) = (live_count, Some(unequal_weights().to_failure())),
     }
     note_restrictions(&mut state, group);
 
     let blueprint = Blueprint::of(group, tags);
     state.template_key = key_of(&blueprint);
-    let shortfall = (live_count < state.size || just_lowered).then(|| Shortfall::of(group));
-    Ok(Described { state, weight, blueprint, shortfall })
+    Ok(Described { state, weight, blueprint, listed: Listed::of(group) })
 }
 
 /// `None` for a machine that is outside the group's capacity: in standby, in the warm pool or being detached.
@@ -98,13 +95,6 @@ fn set_sizes(
         ));
     }
     Ok(())
-}
-
-fn freeze(state: &mut GroupState, machines: u32) {
-    state.size = machines;
-    state.bounds = Bounds { min: machines, max: machines };
-    state.cannot_grow = Some(unequal_weights().to_failure());
-    state.cannot_shrink = Some(UNEQUAL_WEIGHTS.to_owned());
 }
 
 pub fn unequal_weights() -> CloudError {
@@ -187,7 +177,7 @@ mod tests {
             let group = AutoScalingGroup::builder().mixed_instances_policy(policy.build());
             let group = group.min_size(sizes[0]).max_size(sizes[1]).desired_capacity(sizes[2]).build();
             let bounds = named.map(|(min, room)| Bounds { min, max: min.saturating_add(room) });
-            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }, false) {
+            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }) {
                 prop_assert!(state.bounds.min <= state.bounds.max);
                 prop_assert!(state.size.max(state.bounds.max) <= MAX_GROUP_SIZE);
             }

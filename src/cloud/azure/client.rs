@@ -17,7 +17,7 @@ use super::{
     state,
     transport::{NoCredential, Transport},
 };
-use crate::cloud::{Accepted, CloudError, Instance, Meter, Pacer, Progress};
+use crate::cloud::{Accepted, CloudError, Instance, Meter, Pacer, Progress, Quiet};
 
 /// Far more than Azure's own limits can fill, so only a list that goes in circles gets here.
 const MOST_PAGES: usize = 200;
@@ -71,6 +71,16 @@ impl Client {
             "/subscriptions/{subscription}/resourceGroups/{resource_group}\
              /providers/Microsoft.Compute/virtualMachineScaleSets/{name}"
         )
+    }
+
+    pub fn quiet(&self, set: &ScaleSet, own: &SetLimits) -> Quiet {
+        let Limits { reads, writes, gets, updates, deletes, .. } = &self.limits;
+        let lists = if set.mode == Mode::Uniform { &self.limits.lists } else { &self.limits.flexible_lists };
+        let lists = lists.for_urgency(Urgency::Fresh).0;
+        Quiet {
+            growth: Pacer::quiet(&[&own.gets, gets, lists, reads, &own.updates, updates, writes]),
+            deletes: Pacer::quiet(&[&own.deletes, deletes, writes]),
+        }
     }
 
     pub async fn list_sets(&self) -> Result<Vec<ScaleSet>, CloudError> {

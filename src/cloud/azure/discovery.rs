@@ -9,7 +9,7 @@ use super::{
     scale_set::ScaleSet,
 };
 use crate::{
-    cloud::{Bounds, NamedGroup, plain_text},
+    cloud::{Bounds, NamedGroup},
     node::{Invalid, scalar::deserialize_from_str},
 };
 
@@ -83,7 +83,8 @@ pub struct Selection {
 pub struct Selected {
     /// The name as the user spelled it, or else as Azure does.
     pub id: String,
-    pub bounds: Bounds,
+    /// Or why the set cannot be scaled.
+    pub bounds: Result<Bounds, String>,
 }
 
 impl Selection {
@@ -95,27 +96,25 @@ impl Selection {
         let mut named = HashMap::new();
         for NamedGroup { bounds, name } in nodes {
             let id = name.to_string();
-            if named.insert(id.to_lowercase(), Selected { id, bounds: *bounds }).is_some() {
+            if named.insert(id.to_lowercase(), Selected { id, bounds: Ok(*bounds) }).is_some() {
                 bail!("scale set {name} is named twice");
             }
         }
         Ok(Self { named, discovery: specs.iter().cloned().reduce(Spec::and) })
     }
 
-    /// The error says why a set that was asked for cannot be a group.
-    pub fn select(&self, set: &ScaleSet) -> Result<Option<Selected>, String> {
-        let skipped = |why: &str| plain_text(&format!("scale set {} is skipped: {why}", set.name));
-        let selected = match (self.named.get(&set.name.to_lowercase()), &self.discovery) {
-            (Some(named), _) => Ok(named.clone()),
+    pub fn select(&self, set: &ScaleSet) -> Option<Selected> {
+        let mut selected = match (self.named.get(&set.name.to_lowercase()), &self.discovery) {
+            (Some(named), _) => named.clone(),
             (None, Some(spec)) if spec.matches(set) => {
-                spec.bounds(set).map(|bounds| Selected { id: set.name.clone(), bounds })
+                Selected { id: set.name.clone(), bounds: spec.bounds(set).map_err(|error| error.to_string()) }
             }
-            _ => return Ok(None),
+            _ => return None,
         };
         if !set.can_launch {
-            return Err(skipped("it has no VM profile, so Azure cannot launch VMs in it; create it with one"));
+            selected.bounds = Err("it has no VM profile, so Azure cannot launch VMs in it; create it with one".into());
         }
-        selected.map(Some).map_err(|error| skipped(&error.to_string()))
+        Some(selected)
     }
 
     /// What was asked for and is not among `sets`, which go by their names in lower case.
@@ -144,8 +143,8 @@ mod tests {
         let specs: Vec<_> = specs.iter().map(|text| text.parse().unwrap()).collect();
         let mut set = ScaleSet { name: "Pool".into(), can_launch: true, ..ScaleSet::default() };
         set.blueprint.tags = tags.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let selected = Selection::new(&nodes, &specs).unwrap().select(&set)?;
-        Ok(selected.map(|Selected { id, bounds }| format!("{bounds}:{id}")))
+        let selected = Selection::new(&nodes, &specs).unwrap().select(&set);
+        selected.map(|Selected { id, bounds }| Ok(format!("{}:{id}", bounds?))).transpose()
     }
 
     #[test]
@@ -177,7 +176,7 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_bound_skips_the_set_and_does_not_fall_back() {
+    fn a_bad_bound_is_named_and_does_not_fall_back() {
         for (tag, says) in [(("max", "ten"), "max=\"ten\""), (("max", "-1"), "max=\"-1\""), (("min", "10"), "above")] {
             assert!(select(&[], &["label:a=1,min=0,max=9"], &[("a", "1"), tag]).unwrap_err().contains(says));
         }

@@ -6,20 +6,21 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::{
-    Account, SetRecord, errors,
+    Account, errors,
+    limits::SetLimits,
     names::VmId,
     operation::Monitor,
     scale_set::{Mode, ScaleSet},
     template,
 };
 use crate::{
-    cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Progress},
+    cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Progress, Quiet},
     node::Template,
 };
 
 pub struct Group {
     pub account: Arc<Account>,
-    pub record: Arc<SetRecord>,
+    pub limits: Arc<SetLimits>,
     /// As the read showed it, ETag and all.
     pub set: ScaleSet,
 }
@@ -32,19 +33,22 @@ impl GroupHandle for Group {
         template::build(blueprint, machine, assumptions)
     }
 
+    fn quiet(&self) -> Quiet {
+        self.account.client.quiet(&self.set, &self.limits)
+    }
+
     async fn resize(&self, size: u32, _request: Uuid) -> Result<Accepted, CloudError> {
         let capacity = self.set.size()?;
         if size < capacity {
             let message = format!("lowering the capacity from {capacity} to {size} would let Azure pick VMs to remove");
             return Err(CloudError::refused("UnsafeResize", &message));
         }
-        self.record.vms.across(self.account.client.set_capacity(&self.set, size, &self.record.limits)).await
+        self.account.client.set_capacity(&self.set, size, &self.limits).await
     }
 
     async fn delete(&self, instances: &[InstanceId], _request: Uuid) -> Result<Accepted, CloudError> {
         let names = instances.iter().map(|id| self.name_of(id)).collect::<Result<Vec<_>, _>>()?;
-        let SetRecord { limits, vms } = &*self.record;
-        let delete = |force| vms.across(self.account.client.delete_vms(&self.set, &names, force, limits));
+        let delete = |force| self.account.client.delete_vms(&self.set, &names, force, &self.limits);
         let force = self.account.force_delete && !self.set.on_dedicated_hosts;
         match delete(force).await {
             // Isolated sizes refuse to be forced, and nothing in the set or its SKU says that a size is one.

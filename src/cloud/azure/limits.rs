@@ -25,7 +25,7 @@ pub struct SetLimits {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Urgency {
-    /// One of a series, so it may wait, or be answered from an earlier one.
+    /// One of a series, so it may wait.
     Routine,
     /// A write may be waiting for it.
     Fresh,

@@ -18,7 +18,6 @@ mod state;
 mod tags;
 mod template;
 mod transport;
-mod vm_cache;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -34,9 +33,8 @@ use self::{
     limits::{SetLimits, Urgency},
     machine_types::MachineTypes,
     scale_set::ScaleSet,
-    vm_cache::VmCache,
 };
-use super::{Cloud, CloudError, ErrorKind, Listing, Observation, Reading};
+use super::{Cloud, CloudError, ErrorKind, Idle, Listing, Observation, Reading};
 
 /// Each list in flight holds a page of the SDK's large models.
 const VM_LISTS_AT_ONCE: usize = 8;
@@ -45,7 +43,7 @@ struct Azure {
     account: Arc<Account>,
     selection: Selection,
     /// By the set's name in lower case.
-    records: Mutex<HashMap<String, Arc<SetRecord>>>,
+    limits: Mutex<HashMap<String, Arc<SetLimits>>>,
 }
 
 /// What all groups of one entry share.
@@ -56,29 +54,19 @@ struct Account {
     force_delete: bool,
 }
 
-/// What outlives any one read of a scale set.
-#[derive(Default)]
-struct SetRecord {
-    limits: SetLimits,
-    vms: VmCache,
-}
-
 #[async_trait]
 impl Cloud for Azure {
-    async fn list(&self) -> Result<Listing, CloudError> {
-        let mut sets = self.list_sets().await?;
-        self.records.lock().retain(|name, _| sets.contains_key(name));
+    async fn list(&self, idle: &Idle) -> Result<Listing, CloudError> {
+        let sets = self.list_sets().await?;
+        self.limits.lock().retain(|name, _| sets.contains_key(name));
 
         let mut problems = self.selection.unmet(&sets, self.account.client.resource_group());
-        let mut selected = Vec::new();
-        for (_, set) in sets.drain() {
-            match self.selection.select(&set) {
-                Ok(group) => selected.extend(group.map(|group| (group, set))),
-                Err(problem) => problems.push(problem),
-            }
-        }
-        let reads = stream::iter(selected)
-            .map(|(group, set)| async move { (group.id.clone(), self.observe(&group, set, Urgency::Routine).await) });
+        let selected: Vec<_> = sets.into_values().filter_map(|set| Some((self.selection.select(&set)?, set))).collect();
+        let reads = stream::iter(selected).map(|(group, set)| async move {
+            // Listing the VMs of 200 sets every 30 s would outrun the subscription's bucket.
+            let is_unchanged = idle.get(&group.id).is_some_and(|version| set.version() == Some(*version));
+            (group.id.clone(), self.observe(&group, set, (!is_unchanged).then_some(Urgency::Routine)).await)
+        });
         let mut groups: Vec<_> = reads.buffer_unordered(VM_LISTS_AT_ONCE).collect().await;
         groups.sort_by(|(a, _), (b, _)| a.cmp(b));
         problems.sort();
@@ -87,7 +75,7 @@ impl Cloud for Azure {
 
     async fn read(&self, group: &str) -> Reading {
         let reading = async {
-            let set = self.account.client.get_set(group, &self.record(group).limits).await?;
+            let set = self.account.client.get_set(group, &self.limits_of(group)).await?;
             self.observe_if_selected(set, Urgency::Fresh).await
         };
         match reading.await {
@@ -122,11 +110,11 @@ impl Cloud for Azure {
 
 impl Azure {
     fn new(account: Account, selection: Selection) -> Self {
-        Self { account: Arc::new(account), selection, records: Mutex::default() }
+        Self { account: Arc::new(account), selection, limits: Mutex::default() }
     }
 
-    fn record(&self, name: &str) -> Arc<SetRecord> {
-        self.records.lock().entry(name.to_lowercase()).or_default().clone()
+    fn limits_of(&self, name: &str) -> Arc<SetLimits> {
+        self.limits.lock().entry(name.to_lowercase()).or_default().clone()
     }
 
     /// Every set of the resource group, by its name in lower case.
@@ -136,17 +124,18 @@ impl Azure {
     }
 
     async fn observe_if_selected(&self, set: ScaleSet, urgency: Urgency) -> Reading {
-        match self.selection.select(&set) {
-            Ok(Some(group)) => self.observe(&group, set, urgency).await.map(Some),
-            Ok(None) | Err(_) => Ok(None),
-        }
+        let Some(group) = self.selection.select(&set) else { return Ok(None) };
+        self.observe(&group, set, Some(urgency)).await.map(Some)
     }
 
-    async fn observe(&self, group: &Selected, set: ScaleSet, urgency: Urgency) -> Result<Observation, CloudError> {
-        let (client, record) = (&self.account.client, self.record(&set.name));
-        let size = set.size()?;
-        let instances = record.vms.instances(&set, urgency, client.list_vms(&set, urgency)).await?;
-        let state = state::group_state(&set, client.set_id(&set.name), group.bounds, size, instances);
-        Ok(Observation { state, handle: Arc::new(Group { account: self.account.clone(), record, set }) })
+    /// Lists the set's VMs if `list` says how urgently.
+    async fn observe(&self, group: &Selected, set: ScaleSet, list: Option<Urgency>) -> Result<Observation, CloudError> {
+        let (client, limits) = (&self.account.client, self.limits_of(&set.name));
+        let instances = match list {
+            Some(urgency) => Some(client.list_vms(&set, urgency).await?),
+            None => None,
+        };
+        let state = state::group_state(&set, client.set_id(&set.name), group, instances)?;
+        Ok(Observation { state, handle: Arc::new(Group { account: self.account.clone(), limits, set }) })
     }
 }

@@ -1,6 +1,9 @@
 //! The little that we keep of the SDK's model of a scale set.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
 use azure_mgmt_compute::models::{
     DiffDiskOption, OrchestrationMode, Priority, VirtualMachineScaleSet, VirtualMachineScaleSetProperties,
@@ -55,6 +58,14 @@ impl ScaleSet {
         let size = self.capacity.and_then(|capacity| u32::try_from(capacity).ok());
         size.filter(|size| *size <= MAX_GROUP_SIZE)
             .ok_or_else(|| errors::malformed(&format!("scale set {} has no usable sku.capacity", self.name)))
+    }
+
+    /// It is not known that deletes and evictions change the ETag, so that alone will not do.
+    pub fn version(&self) -> Option<u64> {
+        let is_at_rest =
+            ["Succeeded", "Failed"].iter().any(|ended| self.provisioning_state.eq_ignore_ascii_case(ended));
+        let version = (&self.etag, self.capacity, &self.provisioning_state);
+        is_at_rest.then(|| BuildHasherDefault::<DefaultHasher>::default().hash_one(version))
     }
 }
 

@@ -4,13 +4,19 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use azure_mgmt_compute::models::{InstanceViewStatus, VirtualMachine, VirtualMachineScaleSetVm};
 
-use super::{errors, names::VmId, scale_set::ScaleSet, tags};
-use crate::cloud::{Bounds, CloudError, Failure, GroupState, Growth, Instance, InstanceState, Style};
+use super::{discovery::Selected, errors, names::VmId, scale_set::ScaleSet, tags};
+use crate::cloud::{CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, Style};
 
-/// A delete names its VMs, so a second one finds nothing more to remove.
-const STYLE: Style = Style { growth: Growth::Absolute, delete_batch: 100, delete_is_repeatable: true };
-
-pub fn group_state(set: &ScaleSet, id: String, bounds: Bounds, size: u32, instances: Vec<Instance>) -> GroupState {
+pub fn group_state(
+    set: &ScaleSet,
+    id: String,
+    group: &Selected,
+    instances: Option<Vec<Instance>>,
+) -> Result<GroupState, CloudError> {
+    let staying = instances.iter().flatten().filter(|instance| instance.state != InstanceState::Deleting);
+    // A set that is only a place to attach VMs to has no capacity.
+    let size = if set.can_launch { set.size()? } else { u32::try_from(staying.count()).unwrap_or(u32::MAX) };
+    let growth = if set.etag.is_some() { Growth::Conditional } else { Growth::Absolute };
     let (declared, mut warnings) = tags::declared(&set.blueprint.tags);
     if set.overprovisions {
         warnings.push(format!(
@@ -18,19 +24,23 @@ pub fn group_state(set: &ScaleSet, id: String, bounds: Bounds, size: u32, instan
              with `az vmss update --ids {id} --set overprovision=false`"
         ));
     }
-    GroupState {
+    Ok(GroupState {
         resource: id.to_lowercase(),
-        bounds,
+        bounds: group.bounds.clone().unwrap_or_default(),
+        unfit: group.bounds.as_ref().err().map(|why| Failure::new(FailureKind::Other, "UnfitScaleSet", why)),
         size,
         instances,
-        style: STYLE,
+        version: set.version(),
+        // A delete names its VMs, so a second one finds nothing more to remove.
+        style: Style { growth, delete_batch: 100, delete_is_repeatable: true },
+        launches: Some(Launches::default()),
         // Given a lower capacity, Azure picks the VMs to remove, and does not prefer those that failed.
         floor: None,
         options: declared.options,
         template_key: BuildHasherDefault::<DefaultHasher>::default().hash_one(&set.blueprint),
         warnings,
         ..GroupState::default()
-    }
+    })
 }
 
 pub fn uniform_instance(vm: &VirtualMachineScaleSetVm) -> Result<Instance, CloudError> {
@@ -89,7 +99,7 @@ fn find<'a>(statuses: &'a [InstanceViewStatus], prefix: &str) -> Option<(&'a str
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cloud::{FailureKind, InstanceState::*};
+    use crate::cloud::InstanceState::*;
 
     const SOLD_OUT: &str = "ProvisioningState/failed/AllocationFailed";
 

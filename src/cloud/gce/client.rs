@@ -20,7 +20,7 @@ use super::{
     errors,
     link::{GroupLink, Location, Project, Region, Scope, TemplateLink, Zone},
 };
-use crate::cloud::{CloudError, ErrorKind, MAX_GROUP_SIZE, Meter, Pacer};
+use crate::cloud::{CloudError, ErrorKind, MAX_GROUP_SIZE, Meter, Pacer, Quiet};
 
 /// At 500 to a page, the most groups or instances that are read from one list.
 const MAX_PAGES: u32 = MAX_GROUP_SIZE / 500;
@@ -81,6 +81,13 @@ impl Client {
             writes: Pacer::new(120, 180),
         };
         Self { endpoint, tokens, sdk: OnceCell::new(), meter, pacers }
+    }
+
+    pub fn quiet(&self, reads_before_growth: bool) -> Quiet {
+        let Pacers { reads, instance_lists, writes, .. } = &self.pacers;
+        let deletes = Pacer::quiet(&[writes]);
+        let growth = if reads_before_growth { Pacer::quiet(&[reads, instance_lists, writes]) } else { deletes };
+        Quiet { growth, deletes }
     }
 
     pub async fn zones(&self, project: &Project, region: &Region) -> Result<Vec<Zone>, CloudError> {

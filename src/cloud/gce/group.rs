@@ -14,7 +14,7 @@ use super::{
     state::Facts,
 };
 use crate::{
-    cloud::{Accepted, CloudError, GroupHandle, InstanceId, Operation, Progress},
+    cloud::{Accepted, CloudError, GroupHandle, InstanceId, Operation, Progress, Quiet},
     node::Template,
 };
 
@@ -35,6 +35,10 @@ pub struct Group {
 impl GroupHandle for Group {
     async fn template(&self) -> Result<Template, CloudError> {
         self.facts.recipe.build(&self.client, &self.machine_types).await
+    }
+
+    fn quiet(&self) -> Quiet {
+        self.client.quiet(self.facts.base_name.is_none())
     }
 
     async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError> {
@@ -59,7 +63,7 @@ impl GroupHandle for Group {
         let mut accepted = accepted(self.client.create(link, &names, request).await?)?;
         if let Scope::Zone(zone) = &link.location.scope {
             let instance = |name| InstanceLink { project: link.location.project.clone(), zone: zone.clone(), name };
-            accepted.instances = names.into_iter().map(|name| instance(name).provider_id()).collect();
+            accepted.created = names.into_iter().map(|name| instance(name).provider_id()).collect();
         }
         Ok(accepted)
     }
@@ -107,7 +111,7 @@ fn new_names(
 fn accepted(operation: model::Operation) -> Result<Accepted, CloudError> {
     let name = operation.name.filter(|name| !name.is_empty());
     let handle = name.ok_or_else(|| errors::malformed("the operation has no name"))?;
-    Ok(Accepted { operation: Some(Operation { handle, retry_after: None }), instances: Vec::new() })
+    Ok(Accepted { operation: Some(Operation { handle, retry_after: None }), ..Accepted::default() })
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ use self::{
     link::{GroupLink, Location},
     machine_types::MachineTypes,
 };
-use super::{Bounds, Cloud, CloudError, ErrorKind, Listing, Observation, Reading};
+use super::{Bounds, Cloud, CloudError, ErrorKind, Idle, Listing, Observation, Reading};
 
 /// Each location has its own share of requests in flight, so that a zone that hangs cannot take them all.
 const GROUPS_AT_ONCE: usize = 8;
@@ -40,16 +40,11 @@ struct Gce {
 }
 
 /// The selected groups of one location.
-#[derive(Default)]
-struct Survey {
-    groups: Vec<(GroupLink, Result<Observation, CloudError>)>,
-    /// Those that cannot be scaled safely, and why.
-    unfit: Vec<(GroupLink, &'static str)>,
-}
+type Survey = Vec<(GroupLink, Result<Observation, CloudError>)>;
 
 #[async_trait]
 impl Cloud for Gce {
-    async fn list(&self) -> Result<Listing, CloudError> {
+    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
         let mut listing = Listing::default();
         let mut locations = self.selection.searched(&self.client).await.unwrap_or_else(|error| {
             listing.errors.push(error);
@@ -63,13 +58,9 @@ impl Cloud for Gce {
         let (mut surveyed, mut found) = (BTreeSet::new(), BTreeSet::new());
         for (survey, location) in surveys {
             match survey {
-                Ok(Survey { groups, unfit }) => {
+                Ok(groups) => {
                     for (group, observation) in groups {
                         listing.groups.push((group.to_string(), observation));
-                        found.insert(group);
-                    }
-                    for (group, why) in unfit {
-                        listing.problems.push(format!("{group} is left out: {why}"));
                         found.insert(group);
                     }
                     surveyed.insert(location);
@@ -93,7 +84,6 @@ impl Cloud for Gce {
         let Ok(link) = group.parse() else { return Ok(None) };
         let Some(bounds) = self.selection.bounds(&link) else { return Ok(None) };
         let observation = match self.client.group(&link).await {
-            Ok(manager) if state::unfit(&link, &manager).is_some() => return Ok(None),
             Ok(manager) => self.observe(&link, bounds, manager).await,
             Err(error) => Err(error),
         };
@@ -115,16 +105,11 @@ impl Gce {
             let link = GroupLink { location: location.clone(), name };
             Some((link.clone(), self.selection.bounds(&link)?, manager))
         };
-        let mut survey = Survey::default();
-        let mut observations = Vec::new();
-        for (link, bounds, manager) in self.client.groups(location, select).await? {
-            match state::unfit(&link, &manager) {
-                Some(why) => survey.unfit.push((link, why)),
-                None => observations.push(async move { (link.clone(), self.observe(&link, bounds, manager).await) }),
-            }
-        }
-        survey.groups = stream::iter(observations).buffered(GROUPS_AT_ONCE).collect().await;
-        Ok(survey)
+        let groups = stream::iter(self.client.groups(location, select).await?);
+        let observe = |(link, bounds, manager): (GroupLink, _, _)| async move {
+            (link.clone(), self.observe(&link, bounds, manager).await)
+        };
+        Ok(groups.map(observe).buffered(GROUPS_AT_ONCE).collect().await)
     }
 
     async fn observe(
@@ -134,9 +119,9 @@ impl Gce {
         manager: InstanceGroupManager,
     ) -> Result<Observation, CloudError> {
         let (mut state, facts) = state::of_group(link, bounds, &manager)?;
-        if !state::is_empty(&manager) {
-            state.instances = self.client.instances(link, state::of_instance).await?;
-        }
+        let is_empty = state::is_empty(&manager);
+        state.instances =
+            Some(if is_empty { Vec::new() } else { self.client.instances(link, state::of_instance).await? });
         let handle = Group { client: self.client.clone(), machine_types: self.machine_types.clone(), facts };
         Ok(Observation { state, handle: Arc::new(handle) })
     }

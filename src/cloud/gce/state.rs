@@ -15,7 +15,10 @@ use super::{
     link::{self, GroupLink, InstanceLink, Scope},
     template::Recipe,
 };
-use crate::cloud::{Bounds, CloudError, GroupState, Growth, Instance, InstanceState, MAX_GROUP_SIZE, Style};
+use crate::cloud::{
+    Bounds, CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, MAX_GROUP_SIZE,
+    Style,
+};
 
 /// The most instances that one createInstances or deleteInstances call may name.
 const BATCH: u32 = 1000;
@@ -31,11 +34,13 @@ pub struct Facts {
 }
 
 /// Why a group may not be scaled at all.
-pub fn unfit(link: &GroupLink, manager: &InstanceGroupManager) -> Option<&'static str> {
+fn unfit(link: &GroupLink, manager: &InstanceGroupManager) -> Option<Failure> {
     let redistribution = manager.update_policy.as_ref().and_then(|policy| policy.instance_redistribution_type.as_ref());
-    (matches!(link.location.scope, Scope::Region(_)) && redistribution != Some(&InstanceRedistributionType::None)).then_some(
-        "Google would delete undrained nodes to even out its zones; update it with --instance-redistribution-type=none",
-    )
+    let rebalances =
+        matches!(link.location.scope, Scope::Region(_)) && redistribution != Some(&InstanceRedistributionType::None);
+    let advice =
+        "Google would delete undrained nodes to even out its zones; update it with --instance-redistribution-type=none";
+    rebalances.then(|| Failure::new(FailureKind::Other, "InstanceRedistribution", advice))
 }
 
 /// Whether a group is known to have no instances, which saves asking for them.
@@ -69,6 +74,8 @@ pub fn of_group(
         bounds,
         size,
         style: Style { growth, delete_batch: BATCH as usize, delete_is_repeatable: true },
+        launches: Some(Launches::default()),
+        unfit: unfit(&link, manager),
         template_key: BuildHasherDefault::<DefaultHasher>::new().hash_one(&recipe),
         warnings: warnings(&link, bounds, manager),
         ..GroupState::default()
@@ -135,7 +142,6 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
-    use crate::cloud::{Failure, FailureKind};
 
     fn state_of(mut instance: Value) -> Option<InstanceState> {
         instance["instance"] = json!("https://www.googleapis.com/compute/v1/projects/p/zones/us-east1-b/instances/vm");

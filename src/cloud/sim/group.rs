@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     cloud::{
-        Accepted, Bounds, CloudError, FailedLaunch, Failure, FailureKind, GroupHandle, GroupState, Growth, Instance,
-        InstanceId, InstanceState, Observation, Style,
+        Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, Failure, FailureKind, GroupHandle, GroupState, Growth,
+        Instance, InstanceId, InstanceState, Launches, Observation, Style,
     },
     node::Template,
 };
@@ -38,6 +38,15 @@ struct Pool {
     leaving: Vec<(InstanceId, Instant)>,
     launched: u64,
     failed_launches: u64,
+    /// Machines that the cloud picked and removed because the size fell below them.
+    victims: Vec<InstanceId>,
+    writes: u64,
+}
+
+/// The group, with the size that a read showed.
+struct Handle {
+    group: Arc<Group>,
+    size: u32,
 }
 
 impl Group {
@@ -59,8 +68,10 @@ impl Group {
             pool.launched += 1;
             pool.live.push((format!("{}-{}", self.resource, pool.launched).into(), done_at));
         }
-        let victims = pool.live.drain(..pool.live.len() - possible);
-        pool.leaving.extend(victims.map(|(id, _)| (id, done_at)));
+        for (id, _) in pool.live.drain(..pool.live.len() - possible) {
+            pool.victims.push(id.clone());
+            pool.leaving.push((id, done_at));
+        }
         pool.failed_launches += u64::from(possible < pool.size as usize);
     }
 
@@ -72,7 +83,7 @@ impl Group {
             state: if now < *booted_at { InstanceState::Creating } else { InstanceState::Running },
         });
         let leaving = pool.leaving.iter().map(|(id, _)| Instance { id: id.clone(), state: InstanceState::Deleting });
-        let failed_launch = (pool.live.len() < pool.size as usize).then(|| FailedLaunch {
+        let failed = (pool.live.len() < pool.size as usize).then(|| FailedLaunch {
             id: pool.failed_launches.to_string(),
             age: Duration::ZERO,
             failure: self.shortage(),
@@ -81,13 +92,24 @@ impl Group {
             resource: self.resource.clone(),
             bounds: Bounds { min: self.config.min, max: self.config.max },
             size: pool.size,
-            instances: live.chain(leaving).collect(),
-            style: Style { growth: Growth::Absolute, delete_batch: 100, delete_is_repeatable: true },
+            instances: Some(live.chain(leaving).collect()),
+            style: Style { growth: Growth::Conditional, delete_batch: 100, delete_is_repeatable: true },
             floor: Some(self.config.min),
-            failed_launch,
+            launches: Some(Launches { failed, ..Launches::default() }),
             ..GroupState::default()
         };
-        Observation { state, handle: self.clone() }
+        Observation { state, handle: Arc::new(Handle { group: self.clone(), size: pool.size }) }
+    }
+
+    /// The only way to see what the cloud itself holds, since it lives inside the server.
+    pub fn log_state(&self) {
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            let pool = self.pool.lock();
+            let (size, writes, victims) = (pool.size, pool.writes, pool.victims.clone());
+            let machines: Vec<_> = pool.live.iter().map(|(id, _)| id.clone()).collect();
+            drop(pool);
+            tracing::debug!(group = self.name(), size, ?machines, ?victims, writes, "the simulated cloud holds");
+        }
     }
 
     fn shortage(&self) -> Failure {
@@ -109,37 +131,46 @@ impl Group {
 }
 
 #[async_trait]
-impl GroupHandle for Group {
+impl GroupHandle for Handle {
     async fn template(&self) -> Result<Template, CloudError> {
-        super::template::build(&self.config)
+        super::template::build(&self.group.config)
     }
 
     async fn resize(&self, size: u32, _request: Uuid) -> Result<Accepted, CloudError> {
+        let group = &self.group;
         let act = || {
-            if size > self.config.max {
-                return Err(CloudError::refused(
-                    "AboveMax",
-                    &format!("{size} is above the max of {}", self.config.max),
+            let mut pool = group.pool.lock();
+            pool.writes += 1;
+            if size > group.config.max {
+                let message = format!("{size} is above the max of {}", group.config.max);
+                return Err(CloudError::refused("AboveMax", &message));
+            }
+            if pool.size != self.size {
+                return Err(CloudError::new(
+                    ErrorKind::NotApplied,
+                    "Changed",
+                    "the size has changed since it was read",
                 ));
             }
-            let mut pool = self.pool.lock();
             pool.size = size;
-            self.converge(&mut pool, Instant::now() + self.boot_time);
+            group.converge(&mut pool, Instant::now() + group.boot_time);
             Ok(Accepted::default())
         };
-        self.api.call("resize", act).await
+        group.api.call("resize", act).await
     }
 
     async fn delete(&self, instances: &[InstanceId], _request: Uuid) -> Result<Accepted, CloudError> {
+        let group = &self.group;
         let act = || {
-            let (pool, done_at) = (&mut *self.pool.lock(), Instant::now() + self.boot_time);
+            let (pool, done_at) = (&mut *group.pool.lock(), Instant::now() + group.boot_time);
+            pool.writes += 1;
             for (id, _) in pool.live.extract_if(.., |(id, _)| instances.contains(id)) {
                 pool.size -= 1;
                 pool.leaving.push((id, done_at));
             }
-            self.converge(pool, done_at);
+            group.converge(pool, done_at);
             Ok(Accepted::default())
         };
-        self.api.call("delete", act).await
+        group.api.call("delete", act).await
     }
 }

@@ -1,4 +1,4 @@
-//! A simulated cloud: calls take time, machines boot, and stock runs out. It grows by absolute size, as AWS does.
+//! A simulated cloud: calls take time, machines boot, and stock runs out. It grows by a size under a condition.
 
 mod config;
 mod group;
@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 pub use self::config::Config;
 use self::group::Group;
-use super::{Cloud, CloudError, Listing, Meter, Reading};
+use super::{Cloud, CloudError, Idle, Listing, Meter, Reading};
 
 struct Sim {
     api: Api,
@@ -44,9 +44,10 @@ impl Api {
 
 #[async_trait]
 impl Cloud for Sim {
-    async fn list(&self) -> Result<Listing, CloudError> {
+    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
         let observe = |group: &Arc<Group>| (group.name().to_owned(), Ok(group.observe()));
         let groups = self.api.call("list", || Ok(self.groups.iter().map(observe).collect())).await?;
+        self.groups.iter().for_each(|group| group.log_state());
         Ok(Listing { groups, ..Listing::default() })
     }
 

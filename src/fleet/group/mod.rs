@@ -1,6 +1,8 @@
-//! A node group: its ledger behind a lock that is never held across an await, and the ways in.
+//! A node group: its books behind a lock that is never held across an await or a log line, and the ways in.
 
+mod books;
 mod consequences;
+mod requests;
 
 use std::{
     sync::{Arc, Weak},
@@ -8,22 +10,21 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::Notify,
-    time::{Instant, timeout},
-};
-use tracing::{error, warn};
+use tokio::{sync::Notify, time::Instant};
 
-pub use self::consequences::Tally;
+use self::consequences::Notice;
+pub use self::{
+    books::{Books, Read, within_limits},
+    consequences::Tally,
+};
 use super::{
-    Override, Refusal, Shared, Source,
+    Override, Shared, Source,
     directory::Directory,
-    ledger::{CallId, Doomed, Ledger, Listed, PlaceholderIds, Standing},
+    ledger::{Basis, Ledger, Listed, PlaceholderIds, Standing},
     templates::Templates,
-    timing::DELETE_ANSWER,
 };
 use crate::{
-    cloud::{CloudError, GroupHandle, InstanceId, MAX_GROUP_SIZE, Observation, Reading},
+    cloud::{CloudError, Failure, GroupHandle, InstanceId, Reading},
     node::{Options, Template},
 };
 
@@ -39,17 +40,6 @@ pub struct Group {
     pub(super) templates: Templates,
     books: Mutex<Books>,
     changed: Notify,
-}
-
-pub(super) struct Books {
-    pub ledger: Ledger,
-    /// From the latest read.
-    pub handle: Arc<dyn GroupHandle>,
-    /// Another entry that claims the group.
-    rival: Option<String>,
-    tally: Tally,
-    /// The warnings that the log has had.
-    told: Vec<String>,
 }
 
 impl Group {
@@ -71,7 +61,7 @@ impl Group {
             directory: Arc::downgrade(directory),
             overrides: Override::merged(&shared.policy.overrides, &id),
             templates: Templates::default(),
-            books: Mutex::new(Books { ledger, handle, rival: None, tally: Tally::default(), told: Vec::new() }),
+            books: Mutex::new(Books::new(ledger, handle)),
             changed: Notify::new(),
             id,
         }
@@ -145,73 +135,43 @@ impl Group {
 
     /// What is odd about the group at present.
     pub fn warnings(&self) -> Vec<String> {
-        self.books.lock().told.clone()
+        self.books.lock().warnings.clone()
     }
 
-    pub fn increase(self: &Arc<Self>, delta: u32) -> Result<(), Refusal> {
-        self.request(|ledger, now| ledger.increase(delta, now))
+    /// Why it is pinned at its size, if it is a group that we cannot handle.
+    pub fn unfit(&self) -> Option<Failure> {
+        self.inspect(|ledger, _| ledger.cloud().unfit.clone())
     }
 
-    pub fn decrease(self: &Arc<Self>, how_many: u32) -> Result<(), Refusal> {
-        self.request(|ledger, now| {
-            ledger.decrease(how_many, now);
-            Ok(())
-        })
+    pub(super) fn handle(&self) -> Arc<dyn GroupHandle> {
+        self.books.lock().handle.clone()
     }
 
-    /// Enters the deletes, then waits a little, and no longer than `patience`, to hear whether the cloud refuses.
-    /// Dropping the future cancels only the wait.
-    pub async fn delete(self: &Arc<Self>, nodes: &[Doomed], patience: Option<Duration>) -> Result<(), Refusal> {
-        let directory = self.directory.upgrade();
-        if let Some(node) = nodes.iter().find(|node| directory.as_ref().is_some_and(|it| it.is_disputed(&node.id))) {
-            return Err(Refusal::Stranger(node.id.clone()));
-        }
-        let call = Call { id: self.request(|ledger, now| ledger.delete(nodes, now))?, group: self };
-        let patience = patience.map_or(DELETE_ANSWER, |patience| patience.min(DELETE_ANSWER));
-        timeout(patience, self.until(|ledger| !ledger.call_is_waiting(call.id))).await.ok();
-        call.end()
-    }
-
-    fn request<T>(
-        self: &Arc<Self>,
-        enter: impl FnOnce(&mut Ledger, Instant) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        self.update(|books, now| match books.rival {
-            Some(_) => Err(Refusal::Contested),
-            None => enter(&mut books.ledger, now),
-        })
+    /// Has the ledger allow for the server that led before this one.
+    pub(super) fn take_over(self: &Arc<Self>) {
+        let since = self.shared.lead.since();
+        self.update(|books, _| books.ledger.take_over(since, since + self.shared.lead.startup_wait()));
     }
 
     pub(super) fn sighted(self: &Arc<Self>, id: &InstanceId) {
         self.update_quietly(|books, now| books.ledger.sighted(id, now));
     }
 
-    pub(super) fn set_rival(&self, rival: Option<&str>) {
-        let mut books = self.books.lock();
-        if let (Some(rival), None) = (rival, &books.rival) {
-            let cloud = self.source.name();
-            error!(group = self.id, cloud, rival, "two entries in clouds claim this group, so neither serves it");
-        }
-        books.rival = rival.map(str::to_owned);
+    pub(super) fn set_rival(self: &Arc<Self>, rival: Option<&str>) {
+        self.update_quietly(|books, _| {
+            if let (Some(rival), None) = (rival, &books.rival) {
+                books.notices.push(Notice::Contested { rival: rival.to_owned() });
+            }
+            books.rival = rival.map(str::to_owned);
+        });
     }
 
-    /// Takes in the answer to a read, and says whether it was trusted.
-    pub(super) fn take_reading(&self, books: &mut Books, reading: Reading, began: Instant, now: Instant) -> bool {
-        match reading.and_then(|found| found.map(within_limits).transpose()) {
-            Ok(Some(Observation { state, handle })) => {
-                self.templates.set_key(state.template_key);
-                books.handle = handle;
-                let trusted = books.ledger.observe(state, began, now);
-                self.tell_warnings(books);
-                return trusted;
-            }
-            Ok(None) if books.ledger.observe_gone(began, now) => {
-                warn!(group = self.id, "the group is gone, or is no longer selected");
-            }
-            Ok(None) => {}
-            Err(error) => books.ledger.read_failed(&error, now),
-        }
-        false
+    /// Takes in the answer to a read that began at `began`.
+    pub(super) fn take_reading(&self, books: &mut Books, reading: Reading, began: Instant, now: Instant) -> Basis {
+        let basis = books.take_reading(reading, began, now);
+        self.templates.set_key(books.ledger.cloud().template_key);
+        self.review_warnings(books);
+        basis
     }
 
     pub(super) fn inspect<T>(&self, look: impl FnOnce(&Ledger, Instant) -> T) -> T {
@@ -245,45 +205,9 @@ impl Group {
     pub(super) fn update_quietly<T>(self: &Arc<Self>, change: impl FnOnce(&mut Books, Instant) -> T) -> T {
         let mut books = self.books.lock();
         let result = change(&mut books, Instant::now());
-        let events = books.ledger.take_events();
-        if !events.is_empty()
-            && let Some(directory) = self.directory.upgrade()
-        {
-            let sold_out = self.act_on(events, &mut books.tally, &directory);
-            drop(books);
-            if let Some(cause) = sold_out {
-                self.hold_likes(&cause, &directory);
-            }
-        }
+        let notices = self.book_events(&mut books);
+        drop(books);
+        self.tell(notices);
         result
     }
-}
-
-/// A `DeleteNodes` call that is waiting. However the wait ends, the ledger must hear of it.
-struct Call<'a> {
-    id: CallId,
-    group: &'a Group,
-}
-
-impl Call<'_> {
-    fn end(&self) -> Result<(), Refusal> {
-        self.group.books.lock().ledger.end_call(self.id)
-    }
-}
-
-impl Drop for Call<'_> {
-    fn drop(&mut self) {
-        self.end().ok();
-    }
-}
-
-pub(super) fn within_limits(mut observation: Observation) -> Result<Observation, CloudError> {
-    let state = &mut observation.state;
-    if state.size > MAX_GROUP_SIZE {
-        let message = format!("the group's size of {} is above the limit of {MAX_GROUP_SIZE}", state.size);
-        return Err(CloudError::refused("GroupTooLarge", &message));
-    }
-    state.bounds.max = state.bounds.max.min(MAX_GROUP_SIZE);
-    state.bounds.min = state.bounds.min.min(state.bounds.max);
-    Ok(observation)
 }

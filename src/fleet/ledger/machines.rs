@@ -1,37 +1,73 @@
-//! The machines that the cloud lists, and our deletes of them.
+//! The machines that the cloud lists, or has just told us of.
 
 use tokio::time::Instant;
 
-use super::{ById, CallId, Event, Ledger, NodeKind, Phase, WriteId, count};
+use super::{ById, Event, WriteId, count};
 use crate::{
     cloud::{Failure, Instance, InstanceId, InstanceState},
-    fleet::timing::JOINED,
+    fleet::timing::{JOINED, REMEMBER_GONE},
 };
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Creating,
+    Running,
+    Deleting,
+}
+
+/// Whether a node is real, or why the autoscaler made it up from an id in our list. They are ordered by how easily a
+/// delete is called off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodeKind {
+    Real,
+    OtherMadeUp,
+    Unregistered,
+    CreateError,
+}
+
 #[derive(Default)]
-pub(super) struct Machines {
-    pub listed: ById<Machine>,
+pub struct Machines {
+    listed: ById<Machine>,
     /// The listed ones that have a failure, so that counting them does not take a walk through all.
-    pub failed: Vec<InstanceId>,
+    failed: Vec<InstanceId>,
     /// Those that left lately, and when. One that a stale read hid comes back with what we knew of it.
-    pub departed: ById<(Instant, Machine)>,
+    departed: ById<(Instant, Machine)>,
 }
 
 #[derive(Clone)]
-pub(super) struct Machine {
+pub struct Machine {
     /// As a real node spelled it, if one has.
     pub id: InstanceId,
     pub phase: Phase,
     pub failure: Option<Failure>,
-    pub last_sighted: Option<Instant>,
-    /// It came of an increase that we were asked for, and has not run yet.
+    last_sighted: Option<Instant>,
+    /// It came of an increase that we were asked for, and has neither run nor failed yet.
     asked_for: bool,
     has_run: bool,
+    /// The write whose answer named it, and whether a read has listed it since.
+    announced: Option<(WriteId, bool)>,
+}
+
+/// What a list has shown of launches.
+#[derive(Default)]
+pub struct News {
+    /// Each with whether we were asked for the machine.
+    pub failures: Vec<(Failure, bool)>,
+    /// Machines that we were asked for, and that left before they ran, with no word on why.
+    pub lost: u32,
+}
+
+/// What it takes to judge whether a machine that a list lacks has gone.
+pub struct Absence<'a> {
+    pub is_trusted: bool,
+    pub is_being_deleted: &'a dyn Fn(&InstanceId) -> bool,
+    pub is_recent: &'a dyn Fn(WriteId) -> bool,
 }
 
 impl Machine {
-    pub fn new(id: InstanceId) -> Self {
-        Self { id, phase: Phase::Running, failure: None, last_sighted: None, asked_for: false, has_run: false }
+    fn new(id: InstanceId, asked_for: bool) -> Self {
+        let (phase, failure) = (Phase::Running, None);
+        Self { id, phase, failure, last_sighted: None, asked_for, has_run: false, announced: None }
     }
 
     pub fn has_joined(&self, now: Instant) -> bool {
@@ -47,7 +83,9 @@ impl Machine {
         }
     }
 
-    fn update(&mut self, state: InstanceState) {
+    fn update(&mut self, state: InstanceState, news: &mut News, now: Instant) {
+        self.announced.iter_mut().for_each(|(_, was_listed)| *was_listed = true);
+        let had_failed = self.failure.is_some();
         (self.phase, self.failure) = match state {
             InstanceState::Creating => (Phase::Creating, None),
             InstanceState::Running => (Phase::Running, None),
@@ -60,111 +98,143 @@ impl Machine {
             }
             InstanceState::Unchanged => return,
         };
-        if self.phase == Phase::Running {
-            (self.has_run, self.asked_for) = (true, false);
+        match (self.phase, self.failure.clone()) {
+            (Phase::Running, _) => (self.has_run, self.asked_for) = (true, false),
+            (Phase::Deleting, _) => news.lost += u32::from(std::mem::take(&mut self.asked_for)),
+            (Phase::Creating, Some(failure)) if !had_failed && !self.has_joined(now) => {
+                news.failures.push((failure, std::mem::take(&mut self.asked_for)));
+            }
+            (Phase::Creating, _) => {}
         }
     }
 }
 
-pub(super) struct Removal {
-    pub stage: RemovalStage,
-    /// When it was asked for, or last put back in the queue by a failed operation.
-    pub since: Instant,
-    /// The call that is waiting on it, and whose error would withdraw it.
-    pub call: Option<CallId>,
-    /// What it was named as. Until it is sent, it is dropped if that turns out to be untrue.
-    pub kind: NodeKind,
-    /// It waits for a trusted read that began after `since`.
-    pub needs_read: bool,
-    /// A batch with it was refused, so it is sent by itself.
-    pub alone: bool,
-    pub failed_operations: u32,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum RemovalStage {
-    Queued,
-    Sending,
-    /// Out of the size. Whatever reads say, the machine is deleting until `until`, which is not set while the
-    /// write's operation runs.
-    Accepted {
-        write: WriteId,
-        until: Option<Instant>,
-    },
-}
-
-impl Removal {
-    pub fn is_accepted(&self) -> bool {
-        matches!(self.stage, RemovalStage::Accepted { .. })
-    }
-}
-
-impl Ledger {
-    /// Machines that are part of the size, including those whose delete the cloud has yet to accept.
-    pub(super) fn counted_machines(&self) -> u32 {
-        let staying =
-            |(id, machine): &(_, &Machine)| machine.phase != Phase::Deleting && !self.removals.contains_key(*id);
-        count(self.machines.listed.iter().filter(staying)) + self.unaccepted_removals()
+impl Machines {
+    /// The machine, and its id as the cloud spells it.
+    pub fn get(&self, id: &InstanceId) -> Option<(&InstanceId, &Machine)> {
+        self.listed.get_key_value(id)
     }
 
-    pub(super) fn unaccepted_removals(&self) -> u32 {
-        count(self.removals.values().filter(|removal| !removal.is_accepted()))
+    pub fn iter(&self) -> impl Iterator<Item = &Machine> {
+        self.listed.values()
     }
 
-    /// Takes in a read's instances. Only a `trusted` read can make a machine vanish that was not on its way out.
-    pub(super) fn update_machines(&mut self, instances: Vec<Instance>, trusted: bool, now: Instant) {
-        let asked_for = self.placeholders.iter().any(|placeholder| placeholder.is_awaited_increase());
-        let mut shown = vec![false; self.machines.listed.len()];
-        for Instance { id, state } in instances {
-            let index = self.machines.listed.get_index_of(&id).unwrap_or_else(|| self.admit(id, asked_for));
-            shown.resize(self.machines.listed.len(), false);
-            shown[index] = true;
-            let machine = &mut self.machines.listed[index];
-            let had_failed = machine.failure.is_some();
-            machine.update(state);
-            if let Some(failure) = machine.failure.clone().filter(|_| !had_failed && !machine.has_joined(now)) {
-                let asked = std::mem::take(&mut machine.asked_for);
-                self.launches_failed(1, &failure, asked, now);
+    pub fn failed(&self) -> impl Iterator<Item = &Machine> {
+        self.failed.iter().filter_map(|id| self.listed.get(id))
+    }
+
+    /// Whether it is listed, and not as being deleted.
+    pub fn is_staying(&self, id: &InstanceId) -> bool {
+        self.listed.get(id).is_some_and(|machine| machine.phase != Phase::Deleting)
+    }
+
+    pub fn staying(&self, is_doomed: impl Fn(&InstanceId) -> bool) -> u32 {
+        count(self.listed.iter().filter(|(id, machine)| machine.phase != Phase::Deleting && !is_doomed(id)))
+    }
+
+    pub fn has_just_lost(&self, id: &InstanceId) -> bool {
+        self.departed.contains_key(id)
+    }
+
+    /// The ids that a new machine must not get.
+    pub fn names_taken(&self) -> Vec<InstanceId> {
+        self.listed.keys().chain(self.departed.keys()).cloned().collect()
+    }
+
+    pub fn forget_departed(&mut self, now: Instant) {
+        self.departed.retain(|_, (left, _)| now < *left + REMEMBER_GONE);
+    }
+
+    /// Notes that the autoscaler asked about a real node, and how that node spells its id.
+    pub fn sighted(&mut self, id: &InstanceId, now: Instant) {
+        let Some(machine) = self.listed.get_mut(id) else { return };
+        machine.last_sighted = Some(now);
+        if machine.id.as_str() != id.as_str() {
+            machine.id = id.clone();
+        }
+        // The node has outrun the cloud's list.
+        if matches!(machine.announced, Some((_, false))) {
+            (machine.phase, machine.asked_for) = (Phase::Running, false);
+        }
+    }
+
+    /// Lists the machines that the answer to a write has named.
+    pub fn announce(&mut self, ids: &[InstanceId], write: WriteId, events: &mut Vec<Event>) {
+        for id in ids {
+            let was_listed = self.listed.contains_key(id);
+            let index = self.admit(id.clone(), true, events);
+            let machine = &mut self.listed[index];
+            machine.announced = Some((write, was_listed));
+            if !was_listed {
+                machine.phase = Phase::Creating;
             }
+        }
+    }
+
+    /// Stops expecting the machines of a write that did not succeed. Gives how many had never shown up.
+    pub fn retract(&mut self, write: WriteId, now: Instant, events: &mut Vec<Event>) -> u32 {
+        self.remove(now, events, |_, machine| {
+            let announced = machine.announced.take_if(|(by, _)| *by == write);
+            announced.is_some_and(|(_, was_listed)| !was_listed) && machine.last_sighted.is_none()
+        })
+    }
+
+    /// Takes in a read's list. New machines count as `asked_for` or not.
+    pub fn update(
+        &mut self,
+        instances: Vec<Instance>,
+        asked_for: bool,
+        absence: &Absence<'_>,
+        now: Instant,
+        events: &mut Vec<Event>,
+    ) -> News {
+        let (mut news, mut shown) = (News::default(), vec![false; self.listed.len()]);
+        for Instance { id, state } in instances {
+            let index = self.admit(id, asked_for, events);
+            shown.resize(self.listed.len(), false);
+            shown[index] = true;
+            self.listed[index].update(state, &mut news, now);
         }
         let mut shown = shown.into_iter();
-        let Machines { listed, failed, departed } = &mut self.machines;
-        listed.retain(|id, machine| {
-            let was_leaving =
-                machine.phase == Phase::Deleting || self.removals.get(id).is_some_and(Removal::is_accepted);
-            let stays = shown.next() == Some(true) || !(trusted || was_leaving);
-            if !stays {
-                departed.insert(id.clone(), (now, machine.clone()));
-                self.events.push(Event::Released(id.clone()));
-            }
-            stays
-        });
-        *failed = listed.iter().filter(|(_, machine)| machine.failure.is_some()).map(|(id, _)| id.clone()).collect();
-    }
-
-    /// Starts listing a machine, and gives its index.
-    pub(super) fn admit(&mut self, id: InstanceId, asked_for: bool) -> usize {
-        let known = self.machines.departed.swap_remove(&id).map(|(_, machine)| machine);
-        let machine = known.unwrap_or_else(|| Machine { asked_for, ..Machine::new(id.clone()) });
-        self.events.push(Event::Claimed(id.clone()));
-        self.machines.listed.insert_full(id, machine).0
-    }
-
-    /// Drops the queued deletes that a trusted read shows to be needless or wrong, and clears the rest to go.
-    pub(super) fn review_removals(&mut self, began: Instant, now: Instant) {
-        self.removals.retain(|id, removal| {
-            if removal.stage != RemovalStage::Queued {
-                return true;
-            }
-            removal.needs_read &= began < removal.since;
-            let Some(machine) = self.machines.listed.get(id).filter(|machine| machine.phase != Phase::Deleting) else {
+        news.lost += self.remove(now, events, |id, machine| {
+            if shown.next() == Some(true) {
                 return false;
-            };
-            let spared = machine.is_spared_as(removal.kind, now);
-            if spared {
-                self.events.push(Event::Spared(id.clone()));
             }
-            !spared
+            let was_leaving = machine.phase == Phase::Deleting || (absence.is_being_deleted)(id);
+            let is_expected = machine.announced.is_some_and(|(write, _)| (absence.is_recent)(write));
+            was_leaving || (absence.is_trusted && !is_expected)
         });
+        let failed = self.listed.iter().filter(|(_, machine)| machine.failure.is_some());
+        self.failed = failed.map(|(id, _)| id.clone()).collect();
+        news
+    }
+
+    pub fn clear(&mut self, now: Instant, events: &mut Vec<Event>) {
+        self.remove(now, events, |_, _| true);
+    }
+
+    /// Lists a machine unless it is listed, and gives its index.
+    fn admit(&mut self, id: InstanceId, asked_for: bool, events: &mut Vec<Event>) -> usize {
+        self.listed.get_index_of(&id).unwrap_or_else(|| {
+            let known = self.departed.swap_remove(&id).map(|(_, machine)| machine);
+            events.push(Event::Claimed(id.clone()));
+            self.listed.insert_full(id.clone(), known.unwrap_or_else(|| Machine::new(id, asked_for))).0
+        })
+    }
+
+    /// Gives how many of those removed were launches that we were asked for.
+    fn remove(
+        &mut self,
+        now: Instant,
+        events: &mut Vec<Event>,
+        chosen: impl FnMut(&InstanceId, &mut Machine) -> bool,
+    ) -> u32 {
+        let mut asked_for = 0;
+        for (id, machine) in self.listed.extract_if(.., chosen) {
+            asked_for += u32::from(machine.asked_for);
+            events.push(Event::Released(id.clone()));
+            self.departed.insert(id, (now, machine));
+        }
+        asked_for
     }
 }

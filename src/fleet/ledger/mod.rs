@@ -1,143 +1,81 @@
-//! One group's books: what the cloud last said, plus what we have promised since.
+//! One group's books: what the cloud last said, plus what we have promised since. It does no I/O and has no clock.
 //!
-//! The ledger does no I/O and has no clock. [`requests`] enter it, [`reads`] and the ends of [`writes`] and their
-//! [`operations`] update it, and from it follow what we [`report`] and what to [`plan`] next.
+//! The books have parts that each own their state and know nothing of the others:
 //!
-//! It believes in one `size`: the cloud's, once every accepted write is counted. The part of that size that has no
-//! machine is the gap, and each unit of the gap is either an awaited placeholder or written off. So
+//! - [`journal`]: our recent writes, and the size that the group has once they are counted
+//! - [`machines`]: what the cloud lists
+//! - [`deletes`]: the machines that we were told to remove
+//! - [`slots`]: capacity that has no machine
+//! - [`seen`], [`hold`] and [`pace`]: the rest of the last read, the pause after a shortage, and when to try again
+//!
+//! The ledger passes news between them: [`requests`], [`reads`] and the [`outcomes`] of writes. From the parts follow
+//! the [`plan`] and the [`report`]. After every change, [`Ledger::balance`] makes this true again:
 //!
 //! ```text
-//! target = size - deletes not yet accepted - written off + placeholders that are not part of the gap
+//! size = machines that stay + deletes that the size still counts + slots that are awaited or written off
 //! ```
+//!
+//! The one exception is a group that has more machines than its size, as in a rolling update.
 
-mod expiry;
+mod deletes;
+mod hold;
+mod journal;
 mod machines;
-mod operations;
-mod placeholders;
+mod outcomes;
+mod pace;
+mod placeholder_ids;
 mod plan;
 mod reads;
 mod report;
 mod requests;
+mod seen;
+mod slots;
 #[cfg(test)]
 mod tests;
-mod writes;
 
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use self::{
-    machines::{Machines, Removal},
-    operations::{FailedGrowth, Open},
-    placeholders::Placeholder,
-    writes::Unfinished,
-};
 pub use self::{
-    placeholders::{PlaceholderIds, placeholder_group},
-    plan::{Action, Step, Write},
-    report::{Listed, Phase, Standing},
-    requests::{CallId, Doomed, NodeKind},
+    deletes::CallId,
+    hold::Hold,
+    journal::{Action, Write, WriteId},
+    machines::{NodeKind, Phase},
+    placeholder_ids::{PlaceholderIds, placeholder_group},
+    plan::Step,
+    reads::{Basis, Trust},
+    report::{Listed, Standing},
+    requests::Doomed,
 };
-use super::Refusal;
-use crate::cloud::{CloudError, Failure, GroupState, InstanceId};
+use self::{
+    deletes::Deletes,
+    hold::Holds,
+    journal::Journal,
+    machines::Machines,
+    pace::Pace,
+    seen::Seen,
+    slots::{Slot, Slots},
+};
+use super::{
+    Refusal,
+    timing::{RELAUNCH, UNSENT_INCREASE},
+};
+use crate::cloud::{Failure, FailureKind, Growth, InstanceId};
 
 /// An `IndexMap`, so that lists and seeded runs come out in the same order every time.
 type ById<T> = IndexMap<InstanceId, T>;
 
-pub type WriteId = u64;
-
 pub struct Ledger {
-    capacity_hold: Duration,
-    /// The last read, less its instances. Its size may be one that we do not believe.
-    cloud: GroupState,
-    size: u32,
-    /// What `size` was before our recent writes, which is what a lagging read would show.
-    earlier_sizes: Vec<EarlierSize>,
+    seen: Seen,
+    journal: Journal,
     machines: Machines,
-    removals: ById<Removal>,
-    /// Oldest first.
-    placeholders: Vec<Placeholder>,
-    placeholder_ids: PlaceholderIds,
-    /// Part of the gap that nobody waits for any more.
-    written_off: u32,
-    /// How much of `written_off` we still mean to take off the cloud's size.
-    to_give_back: Option<Allowance>,
-    /// How far we lowered the size lately, and so may raise it again.
-    given_back: Option<Allowance>,
-    /// The one write that is on the wire or in doubt.
-    unfinished: Option<Unfinished>,
-    /// Accepted writes whose operations are still running.
-    open: Vec<Open>,
-    failed_growth: Option<FailedGrowth>,
-    last_write: WriteId,
-    /// `DeleteNodes` calls that are waiting for an answer, with their refusal once there is one.
-    calls: IndexMap<CallId, Option<Refusal>>,
-    last_call: CallId,
-    hold: Option<Hold>,
-    /// The latest failed launch that a read has shown, and how many different ones there have been.
-    last_failed_launch: (String, u64),
-    /// How many there had been when we last grew the group.
-    failures_before_growth: u64,
-    /// What last kept a write from going out, to explain it if it expires.
-    last_error: Option<CloudError>,
-    times: Times,
+    deletes: Deletes,
+    slots: Slots,
+    holds: Holds,
+    pace: Pace,
     events: Vec<Event>,
-}
-
-struct EarlierSize {
-    size: u32,
-    write: WriteId,
-    until: Instant,
-}
-
-#[derive(Clone, Copy)]
-struct Allowance {
-    count: u32,
-    until: Instant,
-}
-
-impl Allowance {
-    fn spend(allowance: Option<Self>, amount: u32) -> Option<Self> {
-        allowance.filter(|it| it.count > amount).map(|it| Self { count: it.count - amount, ..it })
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Hold {
-    pub until: Instant,
-    pub cause: Failure,
-}
-
-struct Times {
-    /// When the cloud last answered a read, believable or not.
-    heard: Instant,
-    /// A read that began before this is older than the books: than a read that they rest on, or a write.
-    current_from: Instant,
-    /// When we last changed the group, or were asked to.
-    touched: Option<Instant>,
-    gone: Option<Instant>,
-    /// The end of the last `Retry-After` that a read was given.
-    reads_quiet_until: Instant,
-    next_read: Retry,
-    next_write: Retry,
-}
-
-#[derive(Clone, Copy)]
-struct Retry {
-    at: Instant,
-    attempts: u32,
-}
-
-impl Retry {
-    fn at(at: Instant) -> Self {
-        Self { at, attempts: 0 }
-    }
-
-    fn back_off(&mut self, now: Instant, retry_after: Option<Duration>) {
-        self.at = now + super::timing::backoff(self.attempts).max(retry_after.unwrap_or_default());
-        self.attempts = self.attempts.saturating_add(1);
-    }
 }
 
 /// What the ledger's owner has to act on or tell of.
@@ -154,7 +92,12 @@ pub enum Event {
         cause: Failure,
         is_new: bool,
     },
-    /// A machine that was reported as deleting is running again.
+    /// The answer to a `DeleteNodes` call that is still waiting.
+    CallRefused {
+        call: CallId,
+        refusal: Refusal,
+    },
+    /// A delete that was answered OK will not be made.
     DeleteAbandoned {
         id: InstanceId,
         cause: String,
@@ -167,36 +110,13 @@ impl Ledger {
     /// Empty books, to be filled by a read that began at `began`.
     pub fn new(placeholder_ids: PlaceholderIds, capacity_hold: Duration, began: Instant) -> Self {
         Self {
-            capacity_hold,
-            cloud: GroupState::default(),
-            size: 0,
-            earlier_sizes: Vec::new(),
+            seen: Seen::new(began),
+            journal: Journal::new(began),
             machines: Machines::default(),
-            removals: ById::default(),
-            placeholders: Vec::new(),
-            placeholder_ids,
-            written_off: 0,
-            to_give_back: None,
-            given_back: None,
-            unfinished: None,
-            open: Vec::new(),
-            failed_growth: None,
-            last_write: 0,
-            calls: IndexMap::default(),
-            last_call: 0,
-            hold: None,
-            last_failed_launch: (String::new(), 0),
-            failures_before_growth: 0,
-            last_error: None,
-            times: Times {
-                heard: began,
-                current_from: began,
-                touched: None,
-                gone: None,
-                reads_quiet_until: began,
-                next_read: Retry::at(began),
-                next_write: Retry::at(began),
-            },
+            deletes: Deletes::new(began),
+            slots: Slots::new(placeholder_ids),
+            holds: Holds::new(capacity_hold),
+            pace: Pace::new(began),
             events: Vec::new(),
         }
     }
@@ -205,36 +125,105 @@ impl Ledger {
         std::mem::take(&mut self.events)
     }
 
-    /// Keeps the autoscaler off the group for a while. Says whether that is news.
-    pub fn hold(&mut self, cause: &Failure, now: Instant) -> bool {
-        if self.capacity_hold.is_zero() {
-            return false;
-        }
-        let was_free = self.hold_at(now).is_none();
-        self.hold = Some(Hold { until: now + self.capacity_hold, cause: cause.clone() });
-        was_free
+    /// Notes that another server may have been writing until `since`, and that reads show all of it from `settled`.
+    pub fn take_over(&mut self, since: Instant, settled: Instant) {
+        self.seen.outdate(since);
+        self.journal.follow_predecessor(settled);
     }
 
-    /// Records launches that have just failed. Only a failure of what we were `asked` for starts a hold.
-    fn launches_failed(&mut self, count: u32, failure: &Failure, asked: bool, now: Instant) {
+    /// Keeps the autoscaler off the group for a while. Says whether that is news.
+    pub fn hold(&mut self, cause: &Failure, now: Instant) -> bool {
+        self.holds.begin(cause, now) == Some(true)
+    }
+
+    /// Ends what lapses with time alone.
+    pub fn expire(&mut self, now: Instant) {
+        self.machines.forget_departed(now);
+        self.slots.expire(now);
+        if self.deletes.expire(now, &mut self.events) {
+            self.balance(now);
+        }
+
+        let (earliest, is_sending) = (self.earliest_growth(now), self.journal.is_sending());
+        let counted_from = self.growth_may_start();
+        let is_overdue = |slot: &Slot| {
+            (slot.is_unsent() || (slot.is_sent() && !is_sending))
+                && slot.since().max(counted_from.unwrap_or(slot.since())) + UNSENT_INCREASE <= earliest
+        };
+        if self.slots.any_unfailed(is_overdue) {
+            self.fail_slots(&self.pace.why_unsent(), now, is_overdue);
+        }
+        if self.slots.any_unfailed(|slot| slot.has_missed_launch(now)) {
+            let message = format!("the cloud wants this machine, but began no launch in {} s", RELAUNCH.as_secs());
+            let failure = Failure::new(FailureKind::Other, "NoLaunch", &message);
+            self.fail_slots(&failure, now, |slot| slot.has_missed_launch(now));
+        }
+    }
+
+    /// The end of the wait for the previous server's writes, if this group's growth is subject to it.
+    fn growth_may_start(&self) -> Option<Instant> {
+        (self.seen.state().style.growth == Growth::Absolute).then(|| self.journal.predecessor_settled())
+    }
+
+    /// How soon an increase could go out, as far as the cloud's rate limits go.
+    fn earliest_growth(&self, now: Instant) -> Instant {
+        let needs_read = !matches!(self.seen.state().style.growth, Growth::Named { .. });
+        self.pace.earliest_growth(needs_read).max(now)
+    }
+
+    /// Machines that are part of the size, including those whose delete has yet to lower it.
+    fn counted_machines(&self) -> u32 {
+        self.machines.staying(|id| self.deletes.contains(id)) + self.deletes.counted()
+    }
+
+    fn balance(&mut self, now: Instant) {
+        self.balance_after(slots::Change::default(), now);
+    }
+
+    /// Makes the slots match the size and the machines.
+    fn balance_after(&mut self, change: slots::Change, now: Instant) {
+        if self.is_gone() {
+            let cause = Failure::new(FailureKind::Other, "GroupGone", &Refusal::Gone.to_string());
+            self.fail_slots(&cause, now, |slot| slot.is_unsent() || slot.is_sent());
+            self.slots.clear();
+            self.deletes.give_up_all(&mut self.events);
+            return;
+        }
+        let size = self.journal.size();
+        self.slots.match_gap(size.saturating_sub(self.counted_machines()), change, now);
+
+        // The group may have grown by other means since an increase was accepted, and not every cloud knows our max.
+        let max = self.seen.state().bounds.max;
+        let wanted = size.saturating_sub(self.slots.written_off() + self.deletes.counted()) + self.slots.sent();
+        let mut room = max.saturating_sub(wanted);
+        if self.slots.unsent() > room {
+            let message =
+                format!("the increase no longer fits: the group wants {wanted} machines and its max is {max}");
+            let failure = Failure::new(FailureKind::Other, "AboveMax", &message);
+            self.fail_slots(&failure, now, |slot| slot.is_unsent() && !take_one(&mut room));
+        }
+    }
+
+    fn fail_slots(&mut self, failure: &Failure, now: Instant, chosen: impl FnMut(&Slot) -> bool) {
+        let (count, asked_for) = self.slots.fail(failure, now, chosen);
+        if count > 0 {
+            self.launches_failed(count, failure, asked_for, now);
+        }
+    }
+
+    /// Only a failure of what we were asked for starts a hold.
+    fn launches_failed(&mut self, count: u32, failure: &Failure, asked_for: bool, now: Instant) {
         self.events.push(Event::LaunchesFailed { count, failure: failure.clone() });
-        if asked {
+        if asked_for {
             self.hold_if_short(failure, now);
         }
     }
 
     fn hold_if_short(&mut self, cause: &Failure, now: Instant) {
-        if cause.is_out_of_resources() && !self.capacity_hold.is_zero() {
-            let is_new = self.hold(cause, now);
+        if cause.is_out_of_resources()
+            && let Some(is_new) = self.holds.begin(cause, now)
+        {
             self.events.push(Event::Held { cause: cause.clone(), is_new });
-        }
-    }
-
-    /// Changes the size that we believe in, and distrusts reads that show the old one until `until`.
-    fn promise_size(&mut self, size: u32, write: WriteId, until: Instant) {
-        if size != self.size {
-            self.earlier_sizes.push(EarlierSize { size: self.size, write, until });
-            self.size = size;
         }
     }
 }
@@ -242,4 +231,9 @@ impl Ledger {
 /// Lengths are bounded by the largest group, far below where this would saturate.
 fn count<T>(items: impl IntoIterator<Item = T>) -> u32 {
     u32::try_from(items.into_iter().count()).unwrap_or(u32::MAX)
+}
+
+/// Counts `left` down, and says whether there was anything to take.
+fn take_one(left: &mut u32) -> bool {
+    left.checked_sub(1).inspect(|rest| *left = *rest).is_some()
 }

@@ -1,190 +1,273 @@
-//! The next write to make. One goes at a time, and waiting requests of one kind go together.
+//! The next write to make. One goes at a time, waiting requests of one kind go together, and growth and deletes take
+//! turns.
 
 use tokio::time::Instant;
 
 use super::{
-    Ledger, Retry, WriteId, count,
-    machines::RemovalStage,
-    placeholders::Stage,
-    writes::{Purpose, Unfinished},
+    Action, Basis, Ledger, Trust, Write, WriteId,
+    journal::{Attempt, Purpose, WhyNot},
 };
-use crate::{
-    cloud::{Growth, InstanceId},
-    fleet::timing::DELETE_PRIORITY,
-};
-
-/// How often a write whose outcome is unknown is sent again before we only wait for reads to tell.
-const MOST_REPEATS: u32 = 4;
+use crate::{cloud::Growth, fleet::timing::REPEAT_DELETE};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
     /// Make this write, then call [`Ledger::write_ended`].
     Write(Write),
-    /// Read the group, then ask again.
-    Read,
+    /// Read the group, with its launches if need be, then ask again.
+    Read { with_launches: bool },
     /// Ask again when the ledger changes, or at this time.
     Wait(Option<Instant>),
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Write {
-    /// The same for a repeat, which must carry the same request id.
-    pub id: WriteId,
-    pub action: Action,
+/// A write that could go out now.
+struct Draft {
+    purpose: Purpose,
+    action: Action,
+    repeats: Option<WriteId>,
+    send_by: Option<Instant>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Action {
-    Resize { from: u32, to: u32 },
-    Create { count: u32, taken: Vec<InstanceId> },
-    Delete(Vec<InstanceId>),
+/// Why none can.
+#[derive(Clone, Copy)]
+enum Stall {
+    Gate(WhyNot),
+    NoRoom,
+    Until(Option<Instant>),
 }
+
+type Plan = Result<Draft, Stall>;
+
+const NOTHING_TO_DO: Stall = Stall::Until(None);
 
 impl Ledger {
-    /// `fresh` says that a read has ended this very moment and was trusted. Nothing else is good enough to compute
-    /// a size from.
-    pub fn next_step(&mut self, fresh: bool, now: Instant) -> Step {
+    pub fn next_step(&mut self, basis: Option<Basis>, now: Instant) -> Step {
         self.expire(now);
         if !self.has_work() {
-            self.times.next_read.attempts = 0;
+            self.pace.rest(now);
             return Step::Wait(None);
         }
-        if now < self.times.next_write.at {
-            return Step::Wait(Some(self.times.next_write.at));
+        let purpose = self.next_purpose(basis);
+        let sizing = purpose.map_or(Err(NOTHING_TO_DO), |purpose| self.plan_size(purpose, basis, now));
+        let is_urgent = match purpose {
+            Some(Purpose::Restore) => true,
+            Some(Purpose::Grow { .. }) => self.pace.is_growths_turn(),
+            _ => false,
+        };
+        let (size_stall, delete_stall) = match (sizing, self.plan_delete(now)) {
+            (Ok(size), Ok(delete)) => return self.begin(if is_urgent { size } else { delete }, now),
+            (Ok(size), Err(_)) => return self.begin(size, now),
+            (Err(stall), Ok(delete)) => {
+                if delete.repeats.is_some() || !(is_urgent && self.keeps_turn(stall, basis, now)) {
+                    return self.begin(delete, now);
+                }
+                (stall, NOTHING_TO_DO)
+            }
+            (Err(size_stall), Err(delete_stall)) => (size_stall, delete_stall),
+        };
+        self.note_obstacle(size_stall, basis);
+
+        let size_needs_read = size_stall.needs_read();
+        let read_at = (size_needs_read || self.deletes.needs_read()).then(|| self.pace.next_read());
+        if read_at.is_some_and(|at| at <= now) {
+            self.pace.read_begun(now);
+            let with_launches = size_needs_read && matches!(purpose, Some(Purpose::GiveBack | Purpose::Restore));
+            return Step::Read { with_launches };
         }
-        let write = if self.unfinished.is_some() { self.repeat(fresh) } else { self.begin(fresh, now) };
-        if let Some(write) = write {
-            self.times.next_read = Retry::at(now);
-            return Step::Write(write);
-        }
-        let next_read = self.times.next_read.at.max(self.times.reads_quiet_until);
-        if now < next_read {
-            return Step::Wait(Some(next_read));
-        }
-        self.times.next_read.back_off(now, None);
-        Step::Read
+        Step::Wait([read_at, size_stall.ends(), delete_stall.ends()].into_iter().flatten().min())
     }
 
     /// Whether a write is owed, on the wire or in doubt.
     pub fn has_work(&self) -> bool {
-        if self.is_gone() {
-            return self.is_writing();
-        }
-        self.unfinished.is_some()
-            || self.placeholders_in(Stage::Unsent).next().is_some()
-            || self.unaccepted_removals() > 0
-            || self.spare_capacity() > 0
-            || self.endangered_machines() > 0
+        self.is_writing()
+            || !self.is_gone()
+                && (self.journal.in_doubt().next().is_some()
+                    || self.deletes.pending() > 0
+                    || self.next_purpose(None).is_some())
     }
 
     /// Whether a launch may yet turn out to have slipped in as capacity was given back.
     pub fn is_watching_give_back(&self) -> bool {
-        self.given_back.is_some()
+        self.slots.given_back() > 0
     }
 
-    fn repeat(&mut self, fresh: bool) -> Option<Write> {
-        let unfinished = self.unfinished.as_ref()?;
-        let still_wanted = match unfinished.purpose {
-            Purpose::Grow { .. } => {
-                let mut sending = self.placeholders_in(Stage::Sending).peekable();
-                sending.peek().is_some() && sending.all(|placeholder| placeholder.failure.is_none())
+    /// Deletes wait while growth is read for, and while it is they that keep a read from being good enough.
+    fn keeps_turn(&self, stall: Stall, basis: Option<Basis>, now: Instant) -> bool {
+        let waits_for_deletes = self.journal.has_unsettled_delete(now);
+        match (stall, basis.map(|basis| basis.trust)) {
+            (Stall::Gate(WhyNot::MayLand { .. }), _) => waits_for_deletes,
+            (Stall::Gate(WhyNot::NoTrustedRead), None) => {
+                self.pace.next_read() <= now || (waits_for_deletes && self.pace.reads_are_allowed(now))
             }
-            Purpose::Remove | Purpose::Repair => true,
-            Purpose::GiveBack => false,
-        };
-        let safe = match unfinished.write.action {
-            // Machines may have left since the first attempt, or a failed delete may have put some back.
-            Action::Resize { from, to } => fresh && (from, to) == (self.size, self.size_for(unfinished.purpose)),
-            Action::Create { .. } => true,
-            Action::Delete(_) => self.cloud.style.delete_is_repeatable,
-        };
-        let unfinished = self.unfinished.as_mut().filter(|it| still_wanted && safe && it.repeats < MOST_REPEATS)?;
-        unfinished.repeats += 1;
-        unfinished.on_the_wire = true;
-        Some(unfinished.write.clone())
-    }
-
-    fn begin(&mut self, fresh: bool, now: Instant) -> Option<Write> {
-        let (purpose, action) = if self.endangered_machines() > 0 {
-            fresh.then(|| self.resize_for(Purpose::Repair))?
-        } else if let Some(ids) = self.begin_removal() {
-            (Purpose::Remove, Action::Delete(ids))
-        } else if self.placeholders_in(Stage::Unsent).next().is_some() {
-            self.begin_growth(fresh)?
-        } else {
-            (fresh && self.spare_capacity() > 0).then(|| self.resize_for(Purpose::GiveBack))?
-        };
-        self.last_write += 1;
-        let write = Write { id: self.last_write, action };
-        self.unfinished = Some(Unfinished::new(write.clone(), purpose, self.last_failed_launch.1, now));
-        Some(write)
-    }
-
-    fn begin_removal(&mut self) -> Option<Vec<InstanceId>> {
-        let cut_off = self.placeholders_in(Stage::Unsent).next().map(|oldest| oldest.since + DELETE_PRIORITY);
-        let mut ready = self.removals.iter_mut().filter(|(_, removal)| {
-            removal.stage == RemovalStage::Queued && !removal.needs_read && cut_off.is_none_or(|at| removal.since <= at)
-        });
-        let first = ready.next()?;
-        let room = if first.1.alone { 0 } else { self.cloud.style.delete_batch.saturating_sub(1) };
-        let batch = std::iter::once(first).chain(ready.filter(|(_, removal)| !removal.alone).take(room));
-        let ids = batch.map(|(id, removal)| {
-            removal.stage = RemovalStage::Sending;
-            id.clone()
-        });
-        Some(ids.collect())
-    }
-
-    fn begin_growth(&mut self, fresh: bool) -> Option<(Purpose, Action)> {
-        let growth = self.cloud.style.growth;
-        // Written-off capacity is taken up in place of new, so we have to be sure that the cloud still wants it.
-        if !fresh && (growth == Growth::Absolute || self.written_off > 0) {
-            return None;
+            (Stall::Gate(WhyNot::NoTrustedRead), Some(Trust::Trailing | Trust::Trusted)) => waits_for_deletes,
+            _ => false,
         }
-        let batch = if let Growth::Named { batch } = growth { batch.max(1) } else { u32::MAX };
-        let unsent = self.placeholders.iter_mut().filter(|placeholder| placeholder.stage == Stage::Unsent);
-        let count = count(unsent.take(batch as usize).map(|placeholder| placeholder.stage = Stage::Sending));
-        let taken_up = count.min(self.written_off);
-        let purpose = Purpose::Grow { count, taken_up };
-        if growth == Growth::Absolute {
-            return Some(self.resize_for(purpose));
-        }
-        let announced = self.placeholders.iter().map(|placeholder| &placeholder.id);
-        let announced = announced.filter(|id| !self.placeholder_ids.could_have_made(id));
-        let taken = self.machines.listed.keys().chain(self.machines.departed.keys()).chain(announced);
-        Some((purpose, Action::Create { count: count - taken_up, taken: taken.cloned().collect() }))
     }
 
-    fn resize_for(&self, purpose: Purpose) -> (Purpose, Action) {
-        (purpose, Action::Resize { from: self.size, to: self.size_for(purpose) })
+    fn note_obstacle(&mut self, stall: Stall, basis: Option<Basis>) {
+        match stall {
+            // Either no read has been tried yet, or its own error is the better explanation.
+            Stall::Gate(WhyNot::NoTrustedRead) if basis.is_none_or(|basis| basis.trust == Trust::Unusable) => {}
+            Stall::Gate(why) => self.pace.blame("NotSent", why),
+            Stall::NoRoom => self.pace.blame("AboveMax", "the group is at its max until the cloud accepts its deletes"),
+            Stall::Until(_) => {}
+        }
+    }
+
+    fn begin(&mut self, Draft { purpose, action, repeats, send_by }: Draft, now: Instant) -> Step {
+        self.pace.write_begun(purpose == Purpose::Delete, now);
+        if let Some(id) = repeats {
+            self.journal.repeat(id);
+            return Step::Write(Write { id, action, send_by });
+        }
+        let id = self.journal.begin(purpose, action.clone(), now);
+        match (purpose, &action) {
+            (Purpose::Grow { count, .. }, _) => self.slots.send(count),
+            (_, Action::Delete(ids)) => self.deletes.send(ids, id),
+            _ => {}
+        }
+        Step::Write(Write { id, action, send_by })
+    }
+
+    fn plan_delete(&self, now: Instant) -> Plan {
+        let draft = |action, repeats| Draft { purpose: Purpose::Delete, action, repeats, send_by: None };
+        if let Some(until) = self.journal.resizes_land_by().filter(|until| now < *until) {
+            return Err(Stall::Until(Some(until)));
+        }
+        let style = self.seen.state().style;
+        let repeat = self.journal.in_doubt().filter(|_| style.delete_is_repeatable).find_map(|attempt| {
+            let Action::Delete(ids) = &attempt.action else { return None };
+            let at = attempt.next_repeat()?.max(now);
+            (at < attempt.first_sent + REPEAT_DELETE && self.deletes.may_repeat(ids)).then_some((attempt, at))
+        });
+        match (repeat, self.deletes.next_batch(style.delete_batch, &self.machines, now)) {
+            (Some((attempt, at)), _) if at <= now => Ok(draft(attempt.action.clone(), Some(attempt.id))),
+            (_, Ok(ids)) => Ok(draft(Action::Delete(ids), None)),
+            (repeat, Err(due)) => Err(Stall::Until(repeat.map(|(_, at)| at).into_iter().chain(due).min())),
+        }
+    }
+
+    fn size_in_doubt(&self) -> Option<&Attempt> {
+        self.journal.in_doubt().find(|attempt| attempt.purpose != Purpose::Delete)
+    }
+
+    /// Why the size should change next, if it should.
+    fn next_purpose(&self, basis: Option<Basis>) -> Option<Purpose> {
+        if let Some(attempt) = self.size_in_doubt() {
+            return Some(attempt.purpose);
+        }
+        if self.endangered_machines(basis) > 0 {
+            return Some(Purpose::Restore);
+        }
+        let state = self.seen.state();
+        match self.slots.unsent() {
+            0 => (self.spare_capacity() > 0).then_some(Purpose::GiveBack),
+            unsent => {
+                let batch = if let Growth::Named { batch } = state.style.growth { batch.max(1) } else { u32::MAX };
+                // Room that a delete will make is there only once the cloud has accepted it.
+                let room = state.bounds.max.saturating_sub(self.journal.size());
+                let taken_up = unsent.min(batch).min(self.slots.written_off());
+                Some(Purpose::Grow { count: unsent.min(batch).min(taken_up + room), taken_up })
+            }
+        }
+    }
+
+    fn plan_size(&self, purpose: Purpose, basis: Option<Basis>, now: Instant) -> Plan {
+        let (growth, in_doubt) = (self.seen.state().style.growth, self.size_in_doubt());
+        let due = self.pace.earliest_growth(false);
+        match purpose {
+            Purpose::Grow { count: 0, .. } => return Err(Stall::NoRoom),
+            _ if in_doubt.is_some_and(|attempt| !self.is_worth_repeating(attempt, basis)) => return Err(NOTHING_TO_DO),
+            _ if now < due => return Err(Stall::Until(Some(due))),
+            _ => {}
+        }
+        let is_enough =
+            |basis: &Basis| basis.trust == Trust::Trusted && (basis.has_launches || purpose != Purpose::GiveBack);
+        let (read_began, repeats) = (basis.filter(is_enough).map(|it| it.began), in_doubt.map(|attempt| attempt.id));
+
+        let action = match (in_doubt, purpose, growth) {
+            (Some(attempt), ..) => attempt.action.clone(),
+            (None, Purpose::Grow { count, taken_up }, Growth::Named { .. }) => {
+                // Written-off capacity is taken up in place of new, so we must be sure that the cloud still wants it.
+                if taken_up > 0 && read_began.is_none() {
+                    return Err(Stall::Gate(WhyNot::NoTrustedRead));
+                }
+                Action::Create { count: count - taken_up, taken: self.machines.names_taken() }
+            }
+            (None, ..) => Action::Resize { from: self.journal.size(), to: self.size_for(purpose, basis) },
+        };
+        let send_by = match action {
+            Action::Resize { .. } => {
+                self.journal.may_set_size(growth, read_began, repeats, now).map_err(Stall::Gate)?
+            }
+            _ => None,
+        };
+        Ok(Draft { purpose, action, repeats, send_by })
+    }
+
+    /// Whether a write whose outcome is unknown is still wanted, and would be computed the same again.
+    fn is_worth_repeating(&self, attempt: &Attempt, basis: Option<Basis>) -> bool {
+        let is_wanted = match attempt.purpose {
+            Purpose::Grow { count, .. } => self.slots.count(|slot| slot.is_sent() && slot.failure.is_none()) == count,
+            Purpose::Restore => true,
+            Purpose::GiveBack | Purpose::Delete => false,
+        };
+        is_wanted
+            && match attempt.action {
+                Action::Resize { from, to } => {
+                    (from, to) == (self.journal.size(), self.size_for(attempt.purpose, basis))
+                }
+                _ => true,
+            }
     }
 
     /// Every absolute size that we write comes from here.
-    fn size_for(&self, purpose: Purpose) -> u32 {
+    fn size_for(&self, purpose: Purpose, basis: Option<Basis>) -> u32 {
+        let size = self.journal.size();
         match purpose {
-            Purpose::Grow { count, taken_up } => (self.size + count - taken_up).max(self.counted_machines()),
-            Purpose::Repair => self.size + self.endangered_machines(),
-            Purpose::GiveBack => self.size - self.spare_capacity(),
-            Purpose::Remove => self.size,
+            Purpose::Grow { count, taken_up } => size + count - taken_up,
+            Purpose::Restore => size + self.endangered_machines(basis),
+            Purpose::GiveBack => size - self.spare_capacity(),
+            Purpose::Delete => size,
         }
     }
 
     /// How far the size can be lowered without touching a machine, a launch under way or the cloud's own minimum.
     fn spare_capacity(&self) -> u32 {
-        let (Some(owed), Some(floor)) = (self.to_give_back, self.cloud.floor) else { return 0 };
+        let (Some(floor), launches) = (self.seen.state().floor, self.seen.launches()) else { return 0 };
         // So soon after growing, launches may be under way that no read shows yet, unless they are seen to fail.
-        let are_failing = self.cloud.failed_launch.is_some() && self.last_failed_launch.1 > self.failures_before_growth;
-        if !are_failing && self.earlier_sizes.iter().any(|earlier| earlier.size < self.size) {
+        let are_failing = launches.failed.is_some() && self.slots.launch_has_failed_since_growth();
+        if self.journal.has_just_grown() && !are_failing {
             return 0;
         }
-        let unclaimed = self.gap().saturating_sub(self.cloud.launching);
-        let above_floor = self.size.saturating_sub(floor).saturating_sub(self.unaccepted_removals());
-        owed.count.min(self.written_off).min(unclaimed).min(above_floor)
+        let unclaimed = self.slots.gap().saturating_sub(launches.under_way);
+        let above_floor = self.journal.size().saturating_sub(floor).saturating_sub(self.deletes.counted());
+        self.slots.to_give_back().min(unclaimed).min(above_floor)
     }
 
     /// Machines that launched just as we gave capacity back. The cloud will remove as many unless the size goes up.
-    fn endangered_machines(&self) -> u32 {
-        let Some(given) = self.given_back else { return 0 };
-        given.count.min(self.counted_machines().saturating_add(self.cloud.launching).saturating_sub(self.size))
+    fn endangered_machines(&self, basis: Option<Basis>) -> u32 {
+        let given_back = self.slots.given_back();
+        if given_back == 0 {
+            return 0;
+        }
+        // Launches that an earlier read told of may be among the machines by now.
+        let is_outdated = basis.is_some_and(|basis| !basis.has_launches);
+        let under_way = if is_outdated { 0 } else { self.seen.launches().under_way };
+        let room = self.seen.state().bounds.max.saturating_sub(self.journal.size());
+        given_back.min(room).min(self.counted_machines().saturating_add(under_way).saturating_sub(self.journal.size()))
+    }
+}
+
+impl Stall {
+    fn needs_read(self) -> bool {
+        matches!(self, Self::Gate(WhyNot::NoTrustedRead | WhyNot::OldRead(_)))
+    }
+
+    fn ends(self) -> Option<Instant> {
+        match self {
+            Self::Gate(WhyNot::Starting { until } | WhyNot::MayLand { until }) => Some(until),
+            Self::Until(at) => at,
+            Self::Gate(_) | Self::NoRoom => None,
+        }
     }
 }

@@ -88,7 +88,7 @@ pub async fn run(seed: u64) -> Verdict {
 impl Server {
     async fn start(model: Model, random: &mut fastrand::Rng) -> Self {
         let hold = Duration::from_secs(if random.bool() { 0 } else { 30 });
-        let fleet = start_fleet([Arc::new(model.clone()) as _], hold, random.u64(..));
+        let fleet = start_fleet([Arc::new(model.clone()) as _], hold, SETTLED, random.u64(..));
         fleet.ready().await;
         Self { model, fleet }
     }
@@ -134,11 +134,12 @@ impl Driver {
     }
 
     async fn refresh(&mut self) {
-        let Server { model, fleet: _ } = &self.leader;
+        let Server { model, fleet } = &self.leader;
         if self.lead.1 == 0 {
             model.world().referee.mandate(model.server).leads_since = Some(Instant::now());
         }
         self.lead.1 += 1;
+        fleet.refresh(None).await;
     }
 
     fn disturb(&mut self, outsiders: f64, evictions: f64, updates: f64, stockouts: f64) {

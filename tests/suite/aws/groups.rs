@@ -5,7 +5,7 @@ use tonic::Code;
 
 use super::{POOL, bounds, pool, resizes, serve, terminates, truth};
 use crate::{
-    fakes::Backend,
+    fakes::Fake,
     support::{Creating, Deleting, OTHER, Running, real, until},
 };
 
@@ -81,7 +81,7 @@ async fn a_group_that_may_not_terminate_is_at_its_min() {
 }
 
 #[tokio::test]
-async fn a_group_of_unequal_weights_is_frozen_at_its_machines() {
+async fn a_group_of_unequal_weights_is_pinned_at_its_machines() {
     let (aws, server) = serve(&[pool()], |account| {
         let group = account.group(POOL).mix(json!([
             {"InstanceType": "m5.large", "WeightedCapacity": "1"},
@@ -133,7 +133,7 @@ async fn a_group_sized_in_vcpus_scales_only_while_all_its_types_have_as_many() {
     .await;
     server.increase(POOL, 2).await.unwrap();
     server.running(POOL, 2).await;
-    assert_eq!(aws.truth(POOL).unwrap().size, 8);
+    assert_eq!(aws.truth(POOL).size, 8);
 
     aws.edit(|account| {
         account.group(POOL).fields["MixedInstancesPolicy"]["LaunchTemplate"]["Overrides"] = requiring(8)

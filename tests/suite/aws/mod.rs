@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::{
     fakes::{
-        Backend, GroupSpec, Truth,
+        Backend, Fake, GroupSpec, Truth,
         aws::{Account, FakeAws},
     },
     support::Server,
@@ -43,7 +43,7 @@ async fn serve_seldom_refreshed(group: GroupSpec) -> (FakeAws, Server) {
 }
 
 fn truth(aws: &FakeAws) -> Truth {
-    aws.truth(POOL).unwrap()
+    aws.truth(POOL)
 }
 
 fn resizes(aws: &FakeAws) -> Vec<u32> {

@@ -82,9 +82,11 @@ async fn discovery_follows_the_tags_across_pages() {
     }
     tag("c", "max", "many");
     let server = serve_with(&azure, json!({"nodes": [], "autoDiscovery": ["label:cluster=prod,min=1,max=5"]})).await;
-    assert_eq!(server.group_ids().await, ["a", "e"]);
+    assert_eq!(server.group_ids().await, ["a", "c", "e"]);
     server.running("e", 3).await;
-    server.until_logged("scale set c is skipped").await;
+    let pinned = server.group("c").await;
+    assert!((pinned.min_size, pinned.max_size) == (3, 3) && pinned.debug.contains("max=\"many\""), "{pinned:?}");
+    assert_eq!(server.group_for(real(&server.running("c", 3).await[0])).await.unwrap(), "c");
 
     tag("c", "max", "7");
     tag("a", "cluster", "test");

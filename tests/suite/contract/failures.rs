@@ -37,7 +37,7 @@ pub async fn failed_launches_carry_the_clouds_words_and_leave_the_target_when_de
         server.written(&id).await;
         server.refreshed().await;
         assert_eq!((server.target(&id).await, &server.running(&id, 1).await), (1, &machines));
-        assert_holds(&cloud, &machines);
+        assert_holds(&cloud, &server, &machines).await;
     };
     tokio::join!(
         check(Shortage::Stockout, OUT_OF_RESOURCES),
@@ -60,12 +60,12 @@ pub async fn a_partly_failed_increase_holds_the_group<B: Backend>() {
     let group = server.group(&id).await;
     assert!(group.max_size == 1 && group.debug.contains("held until") && group.debug.contains(code), "{group:?}");
 
-    let writes_before = writes(&cloud);
+    let writes_before = writes(&cloud, &server).await;
     let refusal = server.increase(&id, 1).await.unwrap_err();
     assert!(refusal.code() == Code::ResourceExhausted && refusal.message().contains(code), "{refusal}");
     server.refreshed().await;
-    assert_eq!((server.target(&id).await, writes(&cloud)), (1, writes_before));
-    assert_holds(&cloud, &machines);
+    assert_eq!((server.target(&id).await, writes(&cloud, &server).await), (1, writes_before));
+    assert_holds(&cloud, &server, &machines).await;
 }
 
 pub async fn a_failure_that_is_no_shortage_starts_no_hold<B: Backend>() {
@@ -107,7 +107,7 @@ pub async fn a_minimum_that_cannot_be_launched_is_cleaned_up_once<B: Backend>() 
     let machines = server.running(&id, 1).await;
     server.refreshed().await;
     assert_eq!((server.target(&id).await, server.instances(&id).await.len()), (1, 1));
-    assert_holds(&cloud, &machines);
+    assert_holds(&cloud, &server, &machines).await;
 }
 
 pub async fn a_serving_node_is_never_cleaned_up<B: Backend>() {
@@ -119,7 +119,7 @@ pub async fn a_serving_node_is_never_cleaned_up<B: Backend>() {
     }
     server.refreshed().await;
     assert_eq!((server.target(&id).await, &server.running(&id, 2).await), (2, &machines));
-    assert_eq!(writes(&cloud).unwrap_or(0), 0);
+    assert_eq!(writes(&cloud, &server).await, 0);
 }
 
 pub async fn placeholders_from_before_a_restart_do_no_harm<B: Backend>() {
@@ -140,5 +140,6 @@ pub async fn placeholders_from_before_a_restart_do_no_harm<B: Backend>() {
     }
     assert_eq!(server.target(&id).await, target);
     server.failed(&id, target as usize - 1).await;
-    assert!(cloud.truth("pool").is_none_or(|truth| truth.victims.is_empty() && truth.machines.len() == 1));
+    let truth = cloud.truth_behind(&server, "pool").await;
+    assert_eq!((truth.machines.len(), truth.victims.len()), (1, 0));
 }

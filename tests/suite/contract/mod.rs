@@ -50,16 +50,15 @@ async fn serve<B: Backend>(group: GroupSpec) -> (B, Server, String) {
     (cloud, server, id)
 }
 
-/// Where the cloud can be looked into, checks that the group `pool` has just these machines and chose no victim.
-fn assert_holds(cloud: &impl Backend, machines: &[String]) {
-    if let Some(truth) = cloud.truth("pool") {
-        assert_eq!(sorted(&truth.machines), sorted(machines));
-        assert_eq!(truth.victims, [""; 0]);
-    }
+/// Checks that the cloud's group `pool` has just these machines, and chose no victim.
+async fn assert_holds(cloud: &impl Backend, server: &Server, machines: &[String]) {
+    let truth = cloud.truth_behind(server, "pool").await;
+    assert_eq!(sorted(&truth.machines), sorted(machines));
+    assert_eq!(truth.victims, [""; 0]);
 }
 
-fn writes(cloud: &impl Backend) -> Option<usize> {
-    cloud.truth("pool").map(|truth| truth.writes)
+async fn writes(cloud: &impl Backend, server: &Server) -> usize {
+    cloud.truth_behind(server, "pool").await.writes
 }
 
 fn sorted(ids: &[String]) -> Vec<String> {

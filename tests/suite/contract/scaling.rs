@@ -31,7 +31,7 @@ pub async fn a_group_grows_from_zero_and_loses_exactly_the_named_machine<B: Back
     assert!(server.instances(&id).await.iter().all(|it| (it.id == doomed) == (it.state == Deleting)));
     assert_eq!(sorted(&server.running(&id, 2).await), sorted(&machines));
     assert_eq!((server.target(&id).await, server.group_for(real(&doomed)).await), (2, None));
-    assert_holds(&cloud, &machines);
+    assert_holds(&cloud, &server, &machines).await;
 }
 
 pub async fn increases_in_a_row_add_up<B: Backend>() {
@@ -43,7 +43,7 @@ pub async fn increases_in_a_row_add_up<B: Backend>() {
     let machines = server.running(&id, 7).await;
     server.written(&id).await;
     assert_eq!(server.target(&id).await, 7);
-    assert_holds(&cloud, &machines);
+    assert_holds(&cloud, &server, &machines).await;
 }
 
 pub async fn parallel_and_repeated_deletes_each_count_once<B: Backend>() {
@@ -59,8 +59,8 @@ pub async fn parallel_and_repeated_deletes_each_count_once<B: Backend>() {
     assert_eq!(sorted(&server.running(&id, 2).await), sorted(kept));
     delete_twice().await;
     server.written(&id).await;
-    assert_holds(&cloud, kept);
-    assert!(cloud.truth("pool").is_none_or(|truth| truth.size == 2));
+    assert_holds(&cloud, &server, kept).await;
+    assert_eq!(cloud.truth_behind(&server, "pool").await.size, 2);
 }
 
 pub async fn a_delete_and_an_increase_are_not_netted<B: Backend>() {
@@ -71,7 +71,7 @@ pub async fn a_delete_and_an_increase_are_not_netted<B: Backend>() {
     assert_eq!(server.target(&id).await, 2);
     let after = server.running(&id, 2).await;
     assert!(!after.contains(&before[0]) && after.contains(&before[1]), "{before:?} became {after:?}");
-    assert_holds(&cloud, &after);
+    assert_holds(&cloud, &server, &after).await;
 }
 
 pub async fn bad_requests_are_refused_and_change_nothing<B: Backend>() {
@@ -97,7 +97,7 @@ pub async fn bad_requests_are_refused_and_change_nothing<B: Backend>() {
     }
     server.refreshed().await;
     assert_eq!((server.target(&id).await, server.running(&id, 3).await), (3, own));
-    assert_eq!(writes(&cloud).unwrap_or(0), 0);
+    assert_eq!(writes(&cloud, &server).await, 0);
 }
 
 pub async fn decreasing_the_target_removes_no_machine<B: Backend>() {
@@ -106,8 +106,8 @@ pub async fn decreasing_the_target_removes_no_machine<B: Backend>() {
     server.decrease(&id, i32::MIN).await.unwrap();
     server.refreshed().await;
     assert_eq!(server.target(&id).await, 2);
-    assert_eq!(writes(&cloud).unwrap_or(0), 0);
-    assert_holds(&cloud, &machines);
+    assert_eq!(writes(&cloud, &server).await, 0);
+    assert_holds(&cloud, &server, &machines).await;
 }
 
 pub async fn other_peoples_nodes_have_no_group<B: Backend>() {
@@ -151,5 +151,5 @@ pub async fn a_machine_that_never_joins_stays_running_and_can_be_reaped<B: Backe
     server.delete(&id, [node]).await.unwrap();
     assert_eq!(server.target(&id).await, 0);
     server.running(&id, 0).await;
-    assert_holds(&cloud, &[]);
+    assert_holds(&cloud, &server, &[]).await;
 }

@@ -41,7 +41,8 @@ async fn from_zero_and_back<B: Backend>() {
     cluster.remove_pods().await;
     cluster.nodes(0).await;
     assert_eq!(targets().await, [0, 0, 0]);
-    assert!(cloud.truth("fits").is_none_or(|truth| truth.size == 0 && truth.victims.is_empty()));
+    let truth = cloud.truth_behind(&server, "fits").await;
+    assert_eq!((truth.size, truth.victims.len()), (0, 0));
     assert!(!cluster.log().contains("forbidden"), "the autoscaler lacks a right");
 }
 
@@ -122,10 +123,10 @@ async fn a_machine_that_never_joins_is_removed() {
     let server = serve(&gce).await;
     let cluster = Setup { kubelets: None, ..Setup::new(&server, &["--max-node-provision-time=10s"]) }.start().await;
     cluster.add_pods(1, json!({})).await;
-    let machines = || gce.truth("pool").unwrap().machines;
+    let machines = || gce.truth("pool").machines;
     let first = eventually("a machine has launched", async || machines().pop()).await;
     until("it has been removed", async || !machines().contains(&first)).await;
-    assert!(cluster.log().contains("unregistered node") && gce.truth("pool").unwrap().victims.is_empty());
+    assert!(cluster.log().contains("unregistered node") && gce.truth("pool").victims.is_empty());
 }
 
 #[tokio::test]
@@ -141,7 +142,7 @@ async fn similar_azure_pools_are_balanced_with_the_documented_flags_and_not_with
         cluster.after_loops(1).await;
         cluster.add_pods(6, json!({})).await;
         cluster.scheduled(6).await;
-        let mut sizes = ["poola", "poolb"].map(|name| azure.truth(name).unwrap().size);
+        let mut sizes = ["poola", "poolb"].map(|name| azure.truth(name).size);
         sizes.sort_unstable();
         sizes
     };
@@ -167,7 +168,7 @@ async fn a_restart_in_mid_scale_up_over_mutual_tls_adds_no_machine_and_loses_non
     let cloud_config = json!({"address": address, "cert": pki.cert, "key": pki.key, "cacert": pki.ca});
     let kubelets = Some(authority.client(&address, Some(&authority)));
     let cluster = Setup { cloud_config, kubelets, ..Setup::new(&server, &[]) }.start().await;
-    let truth = || aws.truth("pool").unwrap();
+    let truth = || aws.truth("pool");
 
     // First after the cloud has the write but before any machine has joined.
     cluster.add_pods(2, json!({})).await;
@@ -208,7 +209,7 @@ async fn the_price_expander_picks_the_cheaper_of_two_clouds() {
         cluster.add_pods(1, json!({})).await;
         cluster.scheduled(1).await;
         assert!(!cluster.log().contains("Failed to calculate"), "a price was missing");
-        [aws.truth("pool"), gce.truth("pool")].map(|truth| truth.unwrap().size)
+        [aws.truth("pool"), gce.truth("pool")].map(|truth| truth.size)
     };
     assert_eq!(sizes_at(0.07, 0.1).await, [1, 0]);
     assert_eq!(sizes_at(0.1, 0.07).await, [0, 1]);

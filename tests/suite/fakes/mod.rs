@@ -18,6 +18,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 pub use self::listener::Listener;
+use crate::support::Server;
 
 /// A cloud that the contract suite can run on.
 pub trait Backend: Sized {
@@ -35,13 +36,16 @@ pub trait Backend: Sized {
     /// The code and a part of the message that this cloud gives a launch that fails so.
     fn words_for(shortage: Shortage) -> (&'static str, &'static str);
 
-    /// What the cloud itself holds. `None` on the simulated cloud, which lives inside the server.
-    fn truth(&self, name: &str) -> Option<Truth>;
+    /// What the cloud itself holds. The simulated one lives inside the server, and can be seen only through that.
+    async fn truth_behind(&self, server: &Server, name: &str) -> Truth;
 }
 
 /// A backend that is reached over HTTP, through its real SDK.
 pub trait Fake: Backend {
     fn listener(&self) -> &Listener;
+
+    /// What the cloud itself holds.
+    fn truth(&self, name: &str) -> Truth;
 
     /// When a request would first have been able to see that one of the group's launches had failed.
     fn failure_shown_at(&self, name: &str) -> Option<Instant>;

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Backend, GroupSpec, Shape, Shortage, Truth};
+use crate::support::{Server, eventually};
 
 pub struct Sim(Vec<GroupSpec>);
 
@@ -16,7 +17,7 @@ impl Backend for Sim {
     }
 
     fn env(&self) -> Vec<(String, String)> {
-        Vec::new()
+        vec![("RUST_LOG".into(), "info,outrigger::cloud::sim=debug".into())]
     }
 
     fn group_id(&self, name: &str) -> String {
@@ -31,8 +32,23 @@ impl Backend for Sim {
         }
     }
 
-    fn truth(&self, _name: &str) -> Option<Truth> {
-        None
+    /// It logs what it holds whenever it is listed.
+    async fn truth_behind(&self, server: &Server, name: &str) -> Truth {
+        let reports = || {
+            let events: Vec<Value> = server.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+            events.into_iter().filter(|event| event["message"] == "the simulated cloud holds" && event["group"] == name)
+        };
+        // The next line may have been on its way already.
+        let known = reports().count();
+        let report = eventually("the simulated cloud has been listed again", async || reports().nth(known + 1)).await;
+        let ids = |key: &str| serde_json::from_str(report[key].as_str().unwrap()).unwrap();
+        let count = |key: &str| report[key].as_u64().unwrap();
+        Truth {
+            size: count("size") as u32,
+            machines: ids("machines"),
+            victims: ids("victims"),
+            writes: count("writes") as usize,
+        }
     }
 }
 

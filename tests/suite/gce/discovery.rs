@@ -90,7 +90,7 @@ async fn every_page_of_groups_and_of_instances_is_read() {
     gce.mig("e").fields["listManagedInstancesResults"] = json!("PAGINATED");
     let server = Server::on(&gce).await;
     assert_eq!(names(&server).await, ["a", "b", "c", "d", "e"]);
-    assert_eq!(server.running(&gce.group_id("e"), 5).await, gce.truth("e").unwrap().machines);
+    assert_eq!(server.running(&gce.group_id("e"), 5).await, gce.truth("e").machines);
 }
 
 #[tokio::test]
@@ -114,7 +114,7 @@ async fn an_outage_in_one_zone_leaves_the_others_working() {
     gce.world().faults =
         vec![Fault::lasting(ZONES[0], Trouble::Outage), Fault::lasting(&format!("regions/{REGION}"), Trouble::Outage)];
     until("the zone that is back has joined the one that is down", async || names(&server).await.len() == 3).await;
-    assert_eq!(server.running(&gce.group_id("spot-a"), 1).await, gce.truth("spot-a").unwrap().machines);
+    assert_eq!(server.running(&gce.group_id("spot-a"), 1).await, gce.truth("spot-a").machines);
 }
 
 #[tokio::test]
@@ -128,14 +128,18 @@ async fn regional_groups_are_discovered_only_on_request() {
 }
 
 #[tokio::test]
-async fn a_regional_group_that_redistributes_its_vms_is_left_out() {
+async fn a_regional_group_that_redistributes_its_vms_is_pinned_and_keeps_its_nodes() {
     let (gce, _) = pool(0).await;
-    gce.world().add(&GroupSpec::new("wide")).make_regional("NONE");
+    gce.world().add(&GroupSpec::new("wide").size(2)).make_regional("NONE");
     let server = Server::on(&gce).await;
-    assert_eq!(names(&server).await, ["pool", "wide"]);
+    let id = server.group_ids().await.into_iter().find(|id| id.ends_with("wide")).unwrap();
+    let machines = server.running(&id, 2).await;
     gce.mig("wide").make_regional("PROACTIVE");
-    until("the group has left", async || names(&server).await == ["pool"]).await;
     server.until_logged("--instance-redistribution-type=none").await;
+    let group = server.group(&id).await;
+    assert_eq!((group.min_size, group.max_size, server.group_for(real(&machines[0])).await), (2, 2, Some(id.clone())));
+    assert!(server.increase(&id, 1).await.is_err() && server.delete(&id, [real(&machines[0])]).await.is_err());
+    assert_eq!(server.metric("outrigger_group_pinned", &[]).await, Some(1.0));
 }
 
 #[tokio::test]

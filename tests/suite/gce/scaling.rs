@@ -7,7 +7,7 @@ use serde_json::json;
 use super::pool;
 use crate::{
     fakes::{
-        Backend, GroupSpec, Shortage,
+        Backend, Fake, GroupSpec, Shortage,
         gce::{FakeGce, Fault, PROJECT, Standby, Trouble, ZONES, kube_env, template},
     },
     support::{OTHER, OUT_OF_RESOURCES, Running, Server, made_up, real, until},
@@ -58,7 +58,7 @@ async fn a_group_that_takes_no_names_grows_by_resize() {
     }
     for name in names {
         server.running(&gce.group_id(name), 3).await;
-        assert_eq!(gce.truth(name).unwrap().victims, [""; 0]);
+        assert_eq!(gce.truth(name).victims, [""; 0]);
     }
     assert_eq!((gce.calls("resize"), gce.calls("createInstances")), (3, 0));
     server.until_logged("Google's autoscaler is attached").await;
@@ -77,7 +77,7 @@ async fn a_regional_group_grows_and_shrinks_in_whichever_zones_google_picks() {
 
     server.delete(&id, machines[1..].iter().map(|id| real(id))).await.unwrap();
     assert_eq!(server.running(&id, 1).await, machines[..1]);
-    assert_eq!(gce.truth("pool").unwrap().machines, machines[..1]);
+    assert_eq!(gce.truth("pool").machines, machines[..1]);
     assert_eq!(server.template(&id).await.unwrap().labels["topology.kubernetes.io/zone"], ZONES[0]);
 }
 
@@ -97,7 +97,7 @@ async fn a_write_whose_reply_is_lost_is_carried_out_once() {
 
     server.delete(&id, [real(&machines[0])]).await.unwrap();
     assert_eq!(server.running(&id, 2).await, machines[1..]);
-    assert_eq!((gce.truth("pool").unwrap().size, server.target(&id).await), (2, 2));
+    assert_eq!((gce.truth("pool").size, server.target(&id).await), (2, 2));
 }
 
 #[tokio::test]
@@ -137,7 +137,7 @@ async fn an_operation_that_fails_shows_as_failed_launches_that_can_be_cleared() 
     assert!(error.error_message.contains("Quota 'INSTANCES' exceeded."));
 
     server.clean_up(&id, &failed).await.unwrap();
-    assert_eq!((server.target(&id).await, gce.truth("pool").unwrap().size), (1, 1));
+    assert_eq!((server.target(&id).await, gce.truth("pool").size), (1, 1));
 }
 
 #[tokio::test]
@@ -184,7 +184,7 @@ async fn deleting_a_vm_that_is_already_going_does_not_fail_the_others() {
             until("the server has seen it", async || server.target(&id).await == 2).await;
         }
         server.delete(&id, [real(&machines[0]), real(&machines[1])]).await.unwrap();
-        let truth = gce.truth("pool").unwrap();
+        let truth = gce.truth("pool");
         assert_eq!((truth.size, &truth.machines[..], server.target(&id).await), (1, &machines[2..], 1));
         gce.mig("pool").stuck_deleting = false;
         assert_eq!(server.running(&id, 1).await, machines[2..]);
@@ -213,5 +213,5 @@ async fn a_resize_leaves_suspended_vms_out_of_the_number() {
     let server = Server::on(&gce).await;
     server.increase(&id, 1).await.unwrap();
     server.running(&id, 3).await;
-    assert_eq!(gce.truth("pool").unwrap().size, 2);
+    assert_eq!(gce.truth("pool").size, 2);
 }

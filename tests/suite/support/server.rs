@@ -93,7 +93,8 @@ impl Server {
         Self::spawn(Some(config), &[], &[]).await.ready().await
     }
 
-    /// Runs `serve` with `args`, and waits only until it listens. Ports are free ones unless `args` names them.
+    /// Runs `serve` with `args`, and waits only until it listens. Unless `args` say otherwise, ports are free ones
+    /// and there is no start-up wait.
     pub async fn spawn(config: Option<&str>, args: &[&str], env: &[(String, String)]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = outrigger();
@@ -102,6 +103,9 @@ impl Server {
             if !args.iter().any(|arg| arg.starts_with(flag) || (flag == "--listen" && arg.starts_with("--address"))) {
                 command.args([flag, "127.0.0.1:0"]);
             }
+        }
+        if !args.iter().any(|arg| arg.starts_with("--startup-wait")) {
+            command.arg("--startup-wait=0s");
         }
         if let Some(config) = config {
             let path = folder.path().join("outrigger.yaml");

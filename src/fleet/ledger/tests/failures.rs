@@ -44,7 +44,7 @@ fn a_failure_outlives_capacity_that_the_cloud_takes_back_before_or_after_it() {
         }
         books.end_operation(Progress::Failed(stockout()));
         books.read(batching(group(1, "a")));
-        assert_eq!((books.ledger.target(), books.failed_ids().split(' ').count(), books.bounds()), (2, 1, (0, 1)));
+        assert_eq!((books.ledger.target(), books.causes(), books.bounds()), (2, vec![stockout().to_string()], (0, 1)));
     }
 }
 
@@ -54,7 +54,7 @@ fn only_what_never_launched_is_given_back() {
     let cached = books.failed_ids();
     books.read(group(3, "a b+"));
     books.delete(&cached, NodeKind::CreateError).unwrap();
-    assert_eq!(books.write_after(GroupState { launching: 1, ..group(3, "a b+") }), None);
+    assert_eq!(books.write_after(launching(group(3, "a b+"), 1)), None);
     assert_eq!(books.write_after(failing(group(3, "a b+"), "second")), resize(3, 2));
     assert_eq!(books.shows(), "2: a b+");
 }
@@ -96,7 +96,7 @@ fn an_earlier_failure_is_not_blamed_on_a_later_increase() {
     books.accept();
     books.read(failing(group(4, "a"), "first"));
     let mut old = failing(group(4, "a"), "unseen");
-    old.failed_launch.as_mut().unwrap().age = Duration::from_secs(60);
+    old.launches.as_mut().unwrap().failed.as_mut().unwrap().age = Duration::from_secs(60);
     books.read(old);
     assert_eq!(books.shows(), "4: a 1! 2! 3+");
     books.read(failing(group(4, "a"), "second"));
@@ -110,7 +110,7 @@ fn a_hold_ends_by_time_alone_and_leaves_all_or_nothing_bounds() {
     assert_eq!(books.ledger.standing(true, books.now).bounds.max, 50);
     books.read(group(3, "a b c"));
     books.wait(179);
-    assert!(matches!(books.ledger.increase(1, books.now), Err(Refusal::Held { .. })));
+    assert!(matches!(books.try_increase(1), Err(Refusal::Held { .. })));
     books.wait(1);
     assert_eq!(books.bounds(), (0, 50));
 }
@@ -135,7 +135,10 @@ fn a_node_that_has_joined_gets_no_error_and_survives_a_clean_up() {
 fn a_clean_up_looks_again_and_spares_a_machine_that_came_up() {
     let mut books = Books::new(batching(group(2, "a! b!")));
     books.clean_up();
-    assert_eq!((books.ledger.target(), books.ledger.next_step(false, books.now)), (0, Step::Read));
+    assert_eq!(
+        (books.ledger.target(), books.ledger.next_step(None, books.now)),
+        (0, Step::Read { with_launches: false })
+    );
     assert_eq!((books.write_after(batching(group(2, "a b!"))), books.shows()), (delete("b"), "1: a b-".into()));
 }
 
@@ -149,7 +152,7 @@ fn a_failed_operation_is_reported_even_if_its_machines_vanish_unfailed() {
         books.read(batching(group(3, "a b+ c+")));
         books.wait(60);
         books.end_operation(Progress::Failed(stockout()));
-        assert!(matches!(books.ledger.increase(1, books.now), Err(Refusal::Held { .. })));
+        assert!(matches!(books.try_increase(1), Err(Refusal::Held { .. })));
         books.read(batching(group(size_after, "a b- c-")));
         assert_eq!(books.shows(), "3: a b- c- 3! 4!");
     }
@@ -189,4 +192,33 @@ fn an_old_failure_does_not_clear_a_give_back_just_after_growing() {
     books.clean_up();
     assert_eq!(books.write_after(failing(group(4, "a"), "first")), None);
     assert_eq!(books.write_after(failing(group(4, "a"), "second")), resize(4, 2));
+}
+
+#[test]
+fn growth_that_was_preempted_fails_if_nothing_launches() {
+    for listed in ["", "a+"] {
+        let mut books = Books::new(batching(group(0, "")));
+        books.increase(1);
+        books.write_after(batching(group(0, "")));
+        books.answer(Ok(followed()));
+        books.read(batching(group(1, listed)));
+        books.end_operation(Progress::Preempted);
+        books.read(batching(group(1, "")));
+        books.wait(1);
+        books.read(batching(group(1, "")));
+        books.wait(60);
+        assert!(books.causes().concat().starts_with("NoLaunch"), "{listed:?}: {}", books.shows());
+    }
+}
+
+#[test]
+fn a_group_that_we_cannot_handle_is_pinned_and_keeps_its_promises() {
+    let unfit = || GroupState { unfit: Some(Failure::new(FailureKind::Other, "Odd", "mend it")), ..group(2, "a b") };
+    let mut books = Books::new(group(2, "a b"));
+    books.increase(1);
+    books.delete("a", NodeKind::Real).unwrap();
+    assert_eq!((books.write_after(unfit()), books.causes()), (delete("a"), vec!["Odd: mend it".into()]));
+    books.clean_up();
+    assert_eq!(books.bounds(), (1, 1));
+    assert!(books.try_increase(1).is_err() && books.delete("b", NodeKind::Real).is_err());
 }

@@ -6,10 +6,13 @@ use tokio::time::Instant;
 
 use super::*;
 use crate::cloud::{
-    Accepted, Bounds, ErrorKind, FailedLaunch, FailureKind, Growth, Instance, InstanceState, Operation, Progress, Style,
+    Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, FailureKind, GroupState, Growth, Instance, InstanceState,
+    Launches, Operation, Progress, Style,
 };
 
+mod deleting;
 mod failures;
+mod gate;
 mod reading;
 mod writing;
 
@@ -24,20 +27,40 @@ fn group(size: u32, machines: &str) -> GroupState {
             _ => InstanceState::Running,
         },
     };
-    let instances = machines.split_whitespace().map(instance).collect();
-    GroupState { size, instances, bounds: Bounds { min: 0, max: 50 }, floor: Some(0), ..GroupState::default() }
+    let (instances, launches) = (Some(machines.split_whitespace().map(instance).collect()), Some(Launches::default()));
+    GroupState {
+        size,
+        instances,
+        launches,
+        bounds: Bounds { min: 0, max: 50 },
+        floor: Some(0),
+        ..GroupState::default()
+    }
 }
 
 fn batching(state: GroupState) -> GroupState {
-    let style = Style { growth: Growth::Absolute, delete_batch: 10, delete_is_repeatable: true };
+    let style = Style { growth: Growth::Conditional, delete_batch: 10, delete_is_repeatable: true };
     GroupState { style, floor: None, ..state }
 }
 
+/// Grows by a size with no condition, in an operation.
+fn resizing(state: GroupState) -> GroupState {
+    let state = batching(state);
+    GroupState { style: Style { growth: Growth::Absolute, ..state.style }, ..state }
+}
+
+fn naming(state: GroupState) -> GroupState {
+    let state = batching(state);
+    GroupState { style: Style { growth: Growth::Named { batch: 2 }, ..state.style }, ..state }
+}
+
 fn failing(state: GroupState, attempt: &str) -> GroupState {
-    GroupState {
-        failed_launch: Some(FailedLaunch { id: attempt.into(), age: Duration::ZERO, failure: stockout() }),
-        ..state
-    }
+    let failed = Some(FailedLaunch { id: attempt.into(), age: Duration::ZERO, failure: stockout() });
+    GroupState { launches: Some(Launches { failed, ..Launches::default() }), ..state }
+}
+
+fn launching(state: GroupState, under_way: u32) -> GroupState {
+    GroupState { launches: Some(Launches { under_way, ..Launches::default() }), ..state }
 }
 
 fn stockout() -> Failure {
@@ -56,6 +79,14 @@ fn resize(from: u32, to: u32) -> Option<Action> {
     Some(Action::Resize { from, to })
 }
 
+fn create(action: Option<Action>) -> Option<u32> {
+    if let Action::Create { count, .. } = action? { Some(count) } else { None }
+}
+
+fn throttled(seconds: u64) -> CloudError {
+    error(ErrorKind::Throttled { retry_after: Some(Duration::from_secs(seconds)) })
+}
+
 fn delete(ids: &str) -> Option<Action> {
     Some(Action::Delete(ids.split_whitespace().map(InstanceId::from).collect()))
 }
@@ -63,12 +94,15 @@ fn delete(ids: &str) -> Option<Action> {
 struct Books {
     ledger: Ledger,
     now: Instant,
+    last_write: WriteId,
+    last_call: CallId,
 }
 
 impl Books {
     fn new(state: GroupState) -> Self {
         let now = Instant::now();
-        let mut books = Self { ledger: Ledger::new(PlaceholderIds::new("g", 7, 1), Duration::from_mins(3), now), now };
+        let ledger = Ledger::new(PlaceholderIds::new("g", 7, 1), Duration::from_mins(3), now);
+        let mut books = Self { ledger, now, last_write: 0, last_call: 0 };
         books.read(state);
         books
     }
@@ -78,17 +112,23 @@ impl Books {
         self.ledger.expire(self.now);
     }
 
+    /// Says whether the read was trusted.
     fn read(&mut self, state: GroupState) -> bool {
-        self.ledger.observe(state, self.now, self.now)
+        self.ledger.observe(state, self.now, self.now).trust == Trust::Trusted
     }
 
     /// The write that would go out straight after this read.
     fn write_after(&mut self, state: GroupState) -> Option<Action> {
-        let fresh = self.read(state);
-        match self.ledger.next_step(fresh, self.now) {
-            Step::Write(write) => Some(write.action),
-            Step::Read | Step::Wait(_) => None,
-        }
+        self.write_after_slow_read(state, 0)
+    }
+
+    fn write_after_slow_read(&mut self, state: GroupState, seconds: u64) -> Option<Action> {
+        let began = self.now;
+        self.wait(seconds);
+        let basis = self.ledger.observe(state, began, self.now);
+        let Step::Write(write) = self.ledger.next_step(Some(basis), self.now) else { return None };
+        self.last_write = write.id;
+        Some(write.action)
     }
 
     fn answer(&mut self, answer: Result<Accepted, CloudError>) {
@@ -102,16 +142,39 @@ impl Books {
     }
 
     fn end_operation(&mut self, outcome: Progress) {
-        self.ledger.operation_ended(self.ledger.last_write, &outcome, self.now);
+        self.ledger.operation_ended(self.last_write, &outcome, self.now);
     }
 
     fn increase(&mut self, delta: u32) {
-        self.ledger.increase(delta, self.now).unwrap();
+        self.try_increase(delta).unwrap();
     }
 
-    fn delete(&mut self, ids: &str, kind: NodeKind) -> Result<CallId, Refusal> {
+    fn try_increase(&mut self, delta: u32) -> Result<(), Refusal> {
+        self.ledger.increase(delta, Duration::ZERO, self.now)
+    }
+
+    /// A delete whose caller is still waiting.
+    fn call(&mut self, ids: &str, kind: NodeKind) -> Result<CallId, Refusal> {
         let nodes: Vec<_> = ids.split_whitespace().map(|id| Doomed { id: id.into(), kind }).collect();
-        self.ledger.delete(&nodes, self.now)
+        self.last_call += 1;
+        self.ledger.delete(&nodes, self.last_call, Duration::ZERO, self.now).map(|()| self.last_call)
+    }
+
+    /// A delete that is answered at once.
+    fn delete(&mut self, ids: &str, kind: NodeKind) -> Result<(), Refusal> {
+        self.call(ids, kind).map(|call| self.ledger.answer_ok(call))
+    }
+
+    /// The machines whose deletes have been given up since this was last asked.
+    fn abandoned(&mut self) -> String {
+        let id =
+            |event| if let Event::DeleteAbandoned { id, .. } = event { Some(id.as_str().to_owned()) } else { None };
+        self.ledger.take_events().into_iter().filter_map(id).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Each failed instance's code and message.
+    fn causes(&self) -> Vec<String> {
+        self.ledger.instances(self.now).filter_map(|listed| Some(listed.failure?.to_string())).collect()
     }
 
     fn failed_ids(&self) -> String {

@@ -86,7 +86,7 @@ fn a_read_that_overlaps_a_write_does_not_count_it_twice() {
     books.read(group(3, "a"));
     assert_eq!(books.shows(), "3: a 1+ 2+");
     books.accept();
-    assert!(!books.ledger.observe(group(0, ""), began, books.now));
+    assert_eq!(books.ledger.observe(group(0, ""), began, books.now).trust, Trust::Trailing);
     assert_eq!(books.shows(), "3: a 1+ 2+");
 }
 
@@ -113,7 +113,7 @@ fn promises_expire_but_only_on_a_read() {
     books.read(group(2, "a b"));
     assert_eq!(books.shows(), "2: a b");
     assert!(!books.ledger.has_promises());
-    assert!(books.ledger.take_events().iter().any(|event| matches!(event, Event::DeleteAbandoned { .. })));
+    assert_eq!(books.abandoned(), "b");
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn an_unread_group_freezes_until_it_is_read() {
     assert_eq!(books.bounds(), (0, 50));
     books.wait(1);
     assert_eq!(books.bounds(), (2, 2));
-    assert!(matches!(books.ledger.increase(1, books.now), Err(Refusal::Frozen(_))));
+    assert!(matches!(books.try_increase(1), Err(Refusal::Frozen(_))));
     books.read(group(2, "a b"));
     assert_eq!(books.bounds(), (0, 50));
 }
@@ -144,6 +144,7 @@ fn only_real_nodes_teach_their_spelling_and_writes_keep_the_clouds() {
 fn vague_states_are_read_by_what_came_before() {
     let showing = |state: InstanceState| {
         let instances = ["a", "b", "new"].map(|id| Instance { id: id.into(), state: state.clone() }).into();
+        let instances = Some(instances);
         let mut books = Books::new(group(2, "a b+"));
         books.read(GroupState { instances, ..group(3, "") });
         books.shows()

@@ -1,4 +1,4 @@
-//! Which writes go out, and what becomes of them.
+//! Which increases go out, and what becomes of them.
 
 use super::*;
 
@@ -14,155 +14,21 @@ fn waiting_increases_merge_and_are_not_netted_against_a_delete() {
 }
 
 #[test]
-fn a_size_needs_a_fresh_read_and_is_never_below_the_machines() {
-    let mut books = Books::new(group(2, "a b"));
-    books.increase(1);
-    assert_eq!(books.ledger.next_step(false, books.now), Step::Read);
-    assert_eq!(books.write_after(group(2, "a b c d e")), resize(2, 5));
-}
-
-#[test]
-fn an_increase_stops_at_the_max_if_the_group_has_grown_meanwhile() {
-    let mut books = Books::new(group(45, ""));
-    books.increase(5);
-    assert_eq!((books.write_after(group(48, "")), books.ledger.target()), (resize(48, 50), 50));
-}
-
-#[test]
-fn a_repeated_delete_counts_once() {
-    let mut books = Books::new(group(3, "a b c"));
-    books.delete("a a", NodeKind::Real).unwrap();
-    books.delete("a", NodeKind::Real).unwrap();
-    assert_eq!(books.write_after(group(3, "a b c")), delete("a"));
-    books.accept();
-    for state in [group(3, "a b c"), group(2, "a- b c"), group(2, "a- b c"), group(2, "b c"), group(2, "b c")] {
-        books.delete("a", NodeKind::Real).unwrap();
-        assert_eq!((books.write_after(state), books.ledger.target()), (None, 2));
-        books.wait(20);
-    }
-}
-
-#[test]
-fn the_min_counts_earlier_deletes_and_spares_made_up_nodes() {
-    let mut books = Books::new(GroupState { bounds: Bounds { min: 2, max: 5 }, ..group(3, "a b c") });
-    books.delete("a", NodeKind::Real).unwrap();
-    assert_eq!(books.delete("b", NodeKind::Real), Err(Refusal::BelowMin { target: 2, count: 1, min: 2 }));
-    books.delete("b", NodeKind::Unregistered).unwrap();
-    assert_eq!(books.shows(), "1: a- b- c");
-}
-
-#[test]
-fn a_refusal_withdraws_only_its_own_calls_unsent_deletes() {
-    let mut books = Books::new(group(4, "a b c d"));
-    let call = books.delete("a b c", NodeKind::Real).unwrap();
-    books.delete("c d", NodeKind::Real).unwrap();
-    books.write_after(group(4, "a b c d"));
-    books.answer(Err(error(ErrorKind::Denied)));
-    assert!(matches!(books.ledger.end_call(call), Err(Refusal::Cloud { .. })));
-    assert_eq!(books.shows(), "2: a b c- d-");
-}
-
-#[test]
-fn a_refusal_after_an_ok_restores_that_machine_alone() {
-    let mut books = Books::new(batching(group(3, "a b c")));
-    let call = books.delete("a b", NodeKind::Real).unwrap();
-    assert_eq!(books.ledger.end_call(call), Ok(()));
-    for (batch, answer) in
-        [("a b", Err(error(ErrorKind::Denied))), ("a", Err(error(ErrorKind::Denied))), ("b", Ok(followed()))]
-    {
-        assert_eq!(books.write_after(batching(group(3, "a b c"))), delete(batch));
-        books.answer(answer);
-    }
-    assert_eq!(books.shows(), "2: a b- c");
-    assert!(
-        books
-            .ledger
-            .take_events()
-            .iter()
-            .any(|it| matches!(it, Event::DeleteAbandoned { id, .. } if id.as_str() == "a"))
-    );
-}
-
-#[test]
-fn a_delete_whose_operations_keep_failing_is_given_up_with_the_size_intact() {
-    let whole = || batching(group(2, "a b"));
-    let mut books = Books::new(whole());
-    books.delete("a", NodeKind::Real).unwrap();
-    for outcome in [Progress::Preempted, Progress::Failed(stockout()), Progress::Failed(stockout())] {
-        assert_eq!((books.write_after(whole()), books.shows()), (delete("a"), "1: a- b".into()));
-        books.answer(Ok(followed()));
-        books.end_operation(outcome);
-    }
-    assert_eq!(books.shows(), "2: a b");
-    books.increase(5);
-    assert_eq!(books.write_after(whole()), resize(2, 7));
-}
-
-#[test]
-fn a_doubtful_resize_is_settled_by_reading_or_repeated_as_it_was() {
-    let mut books = Books::new(group(1, "a"));
-    books.increase(2);
-    books.write_after(group(1, "a"));
-    books.answer(Err(error(ErrorKind::Unknown)));
-    books.increase(1);
-    assert_eq!(books.write_after(group(1, "a")), resize(1, 3));
-    books.answer(Err(error(ErrorKind::NotApplied)));
-    assert_eq!(books.write_after(group(3, "a b+ c+")), resize(3, 4));
-}
-
-#[test]
-fn a_doubtful_delete_that_could_count_twice_waits_out_the_lag() {
-    let mut books = Books::new(group(2, "a b"));
-    books.delete("a", NodeKind::Real).unwrap();
-    books.write_after(group(2, "a b"));
-    books.answer(Err(error(ErrorKind::Unknown)));
-    books.wait(25);
-    assert_eq!(books.write_after(group(2, "a b")), None);
-    books.wait(5);
-    assert_eq!(books.write_after(group(2, "a b")), delete("a"));
-    books.answer(Err(error(ErrorKind::Unknown)));
-    assert_eq!((books.write_after(group(1, "a- b")), books.shows()), (None, "1: a- b".into()));
-    assert!(!books.ledger.has_work());
-}
-
-#[test]
 fn named_growth_goes_in_batches_and_lists_the_names_at_once() {
     let style = Style { growth: Growth::Named { batch: 2 }, ..Style::default() };
     let mut books = Books::new(GroupState { style, ..group(1, "a") });
     books.increase(3);
-    let next = |books: &mut Books| match books.ledger.next_step(false, books.now) {
-        Step::Write(Write { id, action: Action::Create { count, taken } }) => (id, count, taken.len()),
+    let next = |books: &mut Books| match books.ledger.next_step(None, books.now) {
+        Step::Write(Write { id, action: Action::Create { count, taken }, .. }) => (id, count, taken.len()),
         other => panic!("{other:?}"),
     };
     assert_eq!(next(&mut books), (1, 2, 1));
     books.answer(Err(error(ErrorKind::Unknown)));
     assert_eq!(next(&mut books), (1, 2, 1));
-    books.answer(Ok(Accepted { instances: vec!["x".into(), "y".into()], operation: None }));
+    books.answer(Ok(Accepted { created: vec!["x".into(), "y".into()], ..Accepted::default() }));
     assert_eq!(next(&mut books), (2, 1, 3));
     books.ledger.sighted(&"y".into(), books.now);
-    assert_eq!(books.shows(), "4: a y x+ 3+");
-}
-
-#[test]
-fn an_increase_unsent_after_a_minute_fails_and_is_never_sent() {
-    let mut books = Books::new(group(0, ""));
-    books.increase(1);
-    books.write_after(group(0, ""));
-    books.answer(Err(error(ErrorKind::Throttled { retry_after: Some(Duration::from_secs(200)) })));
-    assert!(matches!(books.ledger.increase(1, books.now), Err(Refusal::Throttled(_))));
-    books.wait(58);
-    assert_eq!(books.shows(), "1: 1!");
-    books.wait(200);
-    assert_eq!(books.write_after(group(0, "")), None);
-}
-
-#[test]
-fn a_stream_of_deletes_does_not_starve_an_increase() {
-    let mut books = Books::new(group(3, "a b c"));
-    books.increase(1);
-    books.wait(11);
-    books.delete("a", NodeKind::Real).unwrap();
-    assert_eq!(books.write_after(group(3, "a b c")), resize(3, 4));
+    assert_eq!(books.shows(), "4: a x+ y 3+");
 }
 
 #[test]
@@ -177,21 +43,6 @@ fn a_decrease_retires_placeholders_and_nothing_else() {
     assert_eq!(books.write_after(group(3, "a")), None);
     books.wait(30);
     assert_eq!(books.write_after(group(3, "a b+")), resize(3, 2));
-}
-
-#[test]
-fn dropping_the_delete_of_a_machine_that_has_left_keeps_the_list_as_long_as_the_target() {
-    let drop_by_joining = |books: &mut Books| books.ledger.sighted(&"a".into(), books.now);
-    for drop_delete in [drop_by_joining, |books: &mut Books| books.wait(300)] {
-        let mut books = Books::new(group(1, "a"));
-        let earlier = books.now;
-        books.wait(1);
-        books.read(group(1, "a"));
-        books.delete("a", NodeKind::Unregistered).unwrap();
-        books.ledger.observe(group(1, "a-"), earlier, books.now);
-        drop_delete(&mut books);
-        assert_eq!(books.shows(), "1: a- 1+");
-    }
 }
 
 #[test]
@@ -229,12 +80,119 @@ fn two_given_back() -> Books {
 }
 
 #[test]
-fn a_size_raised_to_cover_machines_is_not_repeated_once_they_have_left() {
-    let mut books = Books::new(group(1, "a b c d"));
+fn an_increase_during_a_surge_adds_what_was_asked() {
+    let mut books = Books::new(group(2, "a b c+ d+ e+"));
     books.increase(1);
-    assert_eq!(books.write_after(group(1, "a b c d")), resize(1, 4));
+    assert_eq!(books.write_after(group(2, "a b c+ d+ e+")), resize(2, 3));
+    books.accept();
+    assert_eq!(books.shows(), "3: a b c+ d+ e+");
+}
+
+#[test]
+fn what_no_longer_fits_under_the_max_fails_and_says_so() {
+    let mut books = Books::new(group(47, ""));
+    books.increase(3);
+    assert_eq!(books.write_after(group(49, "")), resize(49, 50));
+    assert_eq!(
+        books.causes(),
+        ["AboveMax: the increase no longer fits: the group wants 49 machines and its max is 50"; 2]
+    );
+}
+
+#[test]
+fn room_that_a_delete_will_make_is_not_used_before_it_is_there() {
+    let full = || GroupState { bounds: Bounds { min: 0, max: 3 }, ..group(2, "a b") };
+    let mut books = Books::new(full());
+    books.delete("a", NodeKind::Real).unwrap();
+    books.increase(2);
+    books.write_after(full());
+    books.answer(Err(error(ErrorKind::NotApplied)));
+    assert_eq!(books.write_after(full()), resize(2, 3));
+}
+
+#[test]
+fn an_increase_that_cannot_be_sent_in_a_minute_fails_with_what_was_in_the_way() {
+    let cause_after = |obstacle: fn(&mut Books)| {
+        let mut books = Books::new(group(0, ""));
+        books.increase(1);
+        obstacle(&mut books);
+        books.wait(60);
+        assert_eq!(books.write_after(group(0, "")), None);
+        books.causes().concat().replace("the increase could not be sent in 60 s: ", "")
+    };
+    let busy = |books: &mut Books| {
+        books.write_after(group(0, ""));
+        books.answer(Err(CloudError::new(ErrorKind::NotApplied, "Busy", "later")));
+    };
+    assert_eq!(cause_after(busy), "Busy: Busy: later");
+    let denied =
+        |books: &mut Books| books.ledger.read_failed(&CloudError::new(ErrorKind::Denied, "No", "never"), books.now);
+    assert_eq!(cause_after(denied), "No: No: never");
+    let slow = |books: &mut Books| drop(books.write_after_slow_read(group(0, ""), 9));
+    assert_eq!(cause_after(slow), "NotSent: a read of the group took 9 s, which makes it too old to set a size from");
+}
+
+#[test]
+fn a_retry_after_beyond_an_increases_time_fails_it_at_once_and_refuses_the_next() {
+    let mut books = Books::new(group(0, ""));
+    books.increase(1);
+    books.write_after(group(0, ""));
+    books.answer(Err(throttled(200)));
+    assert_eq!(books.shows(), "1: 1!");
+    assert!(matches!(books.try_increase(1), Err(Refusal::Throttled(_))));
+    books.wait(200);
+    assert_eq!((books.write_after(group(0, "")), books.try_increase(1)), (None, Ok(())));
+}
+
+#[test]
+fn a_retry_after_that_another_group_was_given_refuses_what_it_would_outlast() {
+    let mut books = Books::new(group(1, "a"));
+    let a = [Doomed { id: "a".into(), kind: NodeKind::Real }];
+    let [minute, five_minutes] = [60, 300].map(Duration::from_secs);
+    assert_eq!(books.ledger.increase(1, minute, books.now), Err(Refusal::Throttled(minute)));
+    assert_eq!(books.ledger.delete(&a, 1, five_minutes, books.now), Err(Refusal::Throttled(five_minutes)));
+    assert_eq!((books.ledger.delete(&a, 2, minute, books.now), books.shows()), (Ok(()), "0: a-".into()));
+}
+
+#[test]
+fn each_machine_of_a_create_has_its_own_outcome() {
+    let named = || {
+        let state = naming(group(0, ""));
+        GroupState { style: Style { growth: Growth::Named { batch: 9 }, ..state.style }, ..state }
+    };
+    let mut books = Books::new(named());
+    books.increase(3);
+    books.write_after(named());
+    let not_created = vec![error(ErrorKind::Refused(FailureKind::Other)), error(ErrorKind::NotApplied)];
+    books.answer(Ok(Accepted { created: vec!["x".into()], not_created, ..Accepted::default() }));
+    assert_eq!((create(books.write_after(named())), books.shows()), (Some(1), "3: x+ 2+ 3!".into()));
+}
+
+#[test]
+fn a_machine_that_was_named_but_is_never_listed_becomes_a_failure() {
+    for (outcome, wait, code) in [(Progress::Succeeded, 60, "NoLaunch"), (Progress::Failed(stockout()), 0, "NoStock")] {
+        let mut books = Books::new(naming(group(0, "")));
+        books.increase(1);
+        books.write_after(naming(group(0, "")));
+        books.answer(Ok(Accepted { created: vec!["x".into()], ..followed() }));
+        books.read(naming(group(1, "")));
+        assert_eq!(books.shows(), "1: x+");
+        books.end_operation(outcome);
+        for _ in 0..3 {
+            books.wait(wait / 2);
+            books.read(naming(group(1, "")));
+        }
+        books.wait(wait);
+        assert!(books.ledger.target() == 1 && books.causes().concat().starts_with(code), "{:?}", books.causes());
+    }
+}
+
+#[test]
+fn an_increase_that_is_never_confirmed_fails_and_is_not_sent_anew() {
+    let mut books = Books::new(naming(group(0, "")));
+    books.increase(1);
+    books.write_after(naming(group(0, "")));
     books.answer(Err(error(ErrorKind::Unknown)));
-    assert_eq!(books.write_after(group(1, "a")), None);
     books.wait(30);
-    assert_eq!(books.write_after(group(1, "a")), resize(1, 2));
+    assert_eq!((books.write_after(naming(group(0, ""))), books.causes()), (None, vec!["Code: message".into()]));
 }

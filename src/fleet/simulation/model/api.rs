@@ -13,8 +13,8 @@ use uuid::Uuid;
 use super::{Ask, Kind, MAX, Read, Request, State, World, world::stockout};
 use crate::{
     cloud::{
-        Accepted, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Growth, Instance,
-        InstanceId, Listing, Observation, Progress, Reading, Style,
+        Accepted, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Growth, Idle, Instance,
+        InstanceId, Launches, Listing, Observation, Progress, Reading, Style, departure,
     },
     fleet::simulation::referee::SETTLED,
     node::{Quantity, Template, resource},
@@ -123,9 +123,8 @@ impl Model {
         }
         let style = match world.kind {
             Kind::Size => Style::default(),
-            Kind::SizeUnderEtag | Kind::SizeByOperation => {
-                Style { growth: Growth::Absolute, delete_batch: 10, delete_is_repeatable: true }
-            }
+            Kind::SizeUnderEtag => Style { growth: Growth::Conditional, delete_batch: 10, delete_is_repeatable: true },
+            Kind::SizeByOperation => Style { growth: Growth::Absolute, delete_batch: 10, delete_is_repeatable: true },
             Kind::Named => Style { growth: Growth::Named { batch: 2 }, delete_batch: 2, delete_is_repeatable: true },
         };
         let instances = shown.machines.iter().map(|it| Instance { id: it.id.clone(), state: it.state.clone() });
@@ -133,24 +132,22 @@ impl Model {
             resource: "g".into(),
             bounds: Bounds { min: world.min, max: MAX },
             size: shown.size,
-            instances: instances.collect(),
+            instances: Some(instances.collect()),
             style,
             floor: (world.kind == Kind::Size).then_some(world.min),
-            launching: shown.launching,
-            failed_launch: shown.failed_at.map(|at| FailedLaunch {
-                id: format!("{at:?}"),
-                age: at.elapsed(),
-                failure: stockout(),
-            }),
+            launches: world.kind.has_operations().then(Launches::default),
             ..GroupState::default()
         };
-        Observation { state, handle: Arc::new(Handle { model: self.clone(), read: Arc::new(Read { began, shown }) }) }
+        Observation {
+            state,
+            handle: Arc::new(Handle { model: self.clone(), read: Mutex::new(Arc::new(Read { began, shown })) }),
+        }
     }
 }
 
 #[async_trait]
 impl Cloud for Model {
-    async fn list(&self) -> Result<Listing, CloudError> {
+    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
         let groups = self.read("g").await?.map(|observation| ("g".to_owned(), Ok(observation)));
         Ok(Listing { groups: groups.into_iter().collect(), ..Listing::default() })
     }
@@ -166,12 +163,12 @@ impl Cloud for Model {
 
 struct Handle {
     model: Model,
-    read: Arc<Read>,
+    read: Mutex<Arc<Read>>,
 }
 
 impl Handle {
     async fn write(&self, id: Uuid, ask: Ask) -> Result<Accepted, CloudError> {
-        let (server, read) = (self.model.server, self.read.clone());
+        let (server, read) = (self.model.server, self.read.lock().clone());
         self.model.send(Request { server, id, ask, sent: Instant::now(), read }).await
     }
 }
@@ -185,8 +182,22 @@ impl GroupHandle for Handle {
         self.model.call(|_| Ok(template)).await
     }
 
+    /// From here on, the referee takes these launches for part of what the read showed.
+    async fn launches(&self) -> Result<Launches, CloudError> {
+        let later = self.model.call(|world| Ok(world.replica())).await?;
+        sleep(self.model.stall()).await;
+        let mut read = self.read.lock();
+        let unlisted = later.machines.iter().filter(|it| it.counts() && read.shown.machine(&it.id).is_none());
+        let under_way = later.launching + unlisted.count() as u32;
+        let shown = State { launching: under_way, launches_begun: later.launches_begun, ..read.shown.clone() };
+        *read = Arc::new(Read { began: read.began, shown });
+        let failed = |at: Instant| FailedLaunch { id: format!("{at:?}"), age: at.elapsed(), failure: stockout() };
+        Ok(Launches { under_way, may_be_more: false, failed: later.failed_at.map(failed) })
+    }
+
     async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError> {
         sleep(self.model.stall()).await;
+        departure::clear()?;
         self.write(request, Ask::Resize(size)).await
     }
 

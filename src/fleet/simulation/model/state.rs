@@ -83,13 +83,17 @@ impl State {
         self.machines.iter().find(|machine| machine.id == *id)
     }
 
-    /// How many machines the cloud lets the group keep.
-    pub fn room(&self) -> u32 {
-        (self.size + self.surge).saturating_sub(self.machines.iter().filter(|machine| machine.lingers).count() as u32)
+    fn lingering(&self) -> u32 {
+        self.machines.iter().filter(|machine| machine.lingers).count() as u32
     }
 
-    /// How many machines the cloud will pick and remove, unless the size goes up.
+    /// How many machines the cloud lets the group keep.
+    pub fn room(&self) -> u32 {
+        (self.size + self.surge).saturating_sub(self.lingering())
+    }
+
+    /// How many machines the cloud may pick and remove, unless the size goes up.
     pub fn excess(&self) -> u32 {
-        (self.counted() + self.launching).saturating_sub(self.room())
+        (self.counted() + self.launching + self.lingering()).saturating_sub(self.size + self.surge)
     }
 }

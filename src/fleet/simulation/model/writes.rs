@@ -70,8 +70,8 @@ impl World {
     fn create(&mut self, count: u32, request: &Request) -> Accepted {
         self.referee.created(request, count);
         self.set_size(self.state.size + count, Author::Server(request.server));
-        let instances = (0..count).map(|_| self.add_machine(InstanceState::Creating)).collect();
-        Accepted { instances, ..self.begin_operation(Vec::new()) }
+        let created = (0..count).map(|_| self.add_machine(InstanceState::Creating)).collect();
+        Accepted { created, ..self.begin_operation(Vec::new()) }
     }
 
     fn delete(&mut self, ids: &[InstanceId], request: &Request) -> Result<Accepted, CloudError> {

@@ -2,8 +2,10 @@
 
 use std::iter::repeat_n;
 
+use tokio::time::Instant;
+
 use super::{
-    Author, Cause, Excuse, Referee,
+    Author, Cause, Excuse, Referee, SETTLED,
     sending::{growth, machines_above_size},
 };
 use crate::{
@@ -15,7 +17,7 @@ impl Referee {
     /// Gives how many changes there have now been.
     pub fn size_changed(&mut self, author: Author, from: u32, to: u32) -> usize {
         if from != to {
-            self.size_changes.push((author, i64::from(to) - i64::from(from)));
+            self.size_changes.push((author, i64::from(to) - i64::from(from), Instant::now()));
         }
         self.size_changes.len()
     }
@@ -38,12 +40,12 @@ impl Referee {
         }
         let missed = self.size_changes[since..before.size_changes].to_vec();
         let net = |counts: &dyn Fn(Author) -> bool| -> i64 {
-            missed.iter().filter(|(author, _)| counts(*author)).map(|(_, change)| change).sum()
+            missed.iter().filter(|(author, ..)| counts(*author)).map(|(_, change, _)| change).sum()
         };
 
         let spares = expected.saturating_sub(before.size);
         self.counts.spares += u64::from(spares);
-        if i64::from(spares) > (-net(&|author| author != Author::Server(request.server))).max(0) {
+        if i64::from(spares) > self.recent_falls_by_others(request.server) {
             self.violation(format_args!("{spares} machines were added because the server missed its own write"));
         }
 
@@ -65,6 +67,13 @@ impl Referee {
         if at_risk > 0 {
             self.violation(format_args!("the size was set {at_risk} below the machines"));
         }
+    }
+
+    /// A fall that a server has not seen can also make a read from before its own delete look current. That adds
+    /// machines and removes none, so here the previous server counts as someone else.
+    fn recent_falls_by_others(&self, server: usize) -> i64 {
+        let recent = self.size_changes.iter().filter(|(.., at)| at.elapsed() < 3 * SETTLED);
+        recent.filter(|(author, ..)| *author != Author::Server(server)).map(|(_, change, _)| -change.min(&0)).sum()
     }
 
     fn pardon(&mut self, victims: u32, cause: Cause) -> u32 {

@@ -65,7 +65,7 @@ pub struct Referee {
     /// When each server's latest answered read began.
     reads: HashMap<usize, Instant>,
     writes: HashMap<Uuid, Write>,
-    size_changes: Vec<(Author, i64)>,
+    size_changes: Vec<(Author, i64, Instant)>,
     /// One for each machine above what the size allows.
     excuses: Vec<Excuse>,
     /// Machines that began to leave without being named, and why.

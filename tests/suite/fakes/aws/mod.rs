@@ -24,6 +24,7 @@ pub use self::{
     group::Group,
 };
 use super::{Backend, Fake, GroupSpec, Listener, Shape, Shortage, Truth};
+use crate::support::Server;
 
 pub const REGION: &str = "us-east-1";
 pub const DISCOVERY: &str = "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/test=owned";
@@ -182,14 +183,18 @@ impl Backend for FakeAws {
         }
     }
 
-    fn truth(&self, name: &str) -> Option<Truth> {
-        self.account.lock().groups.get(name).map(Group::truth)
+    async fn truth_behind(&self, _: &Server, name: &str) -> Truth {
+        self.truth(name)
     }
 }
 
 impl Fake for FakeAws {
     fn listener(&self) -> &Listener {
         &self.listener
+    }
+
+    fn truth(&self, name: &str) -> Truth {
+        self.account.lock().group(name).truth()
     }
 
     fn failure_shown_at(&self, name: &str) -> Option<Instant> {

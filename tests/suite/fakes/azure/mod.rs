@@ -21,6 +21,7 @@ pub use self::{
     scale_set::{Ending, Provisioning, ScaleSet, TEMPLATE_TAG, Write},
 };
 use super::{Backend, Fake, GroupSpec, Listener, Shortage, Truth};
+use crate::support::Server;
 
 pub const SUBSCRIPTION: &str = "00000000-0000-0000-0000-00000000abcd";
 pub const RESOURCE_GROUP: &str = "MC_Shop_EU";
@@ -98,14 +99,18 @@ impl Backend for FakeAzure {
         }
     }
 
-    fn truth(&self, name: &str) -> Option<Truth> {
-        Some(self.set(name).truth())
+    async fn truth_behind(&self, _: &Server, name: &str) -> Truth {
+        self.truth(name)
     }
 }
 
 impl Fake for FakeAzure {
     fn listener(&self) -> &Listener {
         &self.listener
+    }
+
+    fn truth(&self, name: &str) -> Truth {
+        self.set(name).truth()
     }
 
     fn failure_shown_at(&self, name: &str) -> Option<Instant> {

@@ -22,6 +22,7 @@ pub use self::{
     mig::{Mig, Standby},
 };
 use super::{Backend, Fake, GroupSpec, Listener, Shape, Shortage, Truth};
+use crate::support::Server;
 
 pub const PROJECT: &str = "example-project";
 pub const REGION: &str = "us-central1";
@@ -128,14 +129,18 @@ impl Backend for FakeGce {
         }
     }
 
-    fn truth(&self, name: &str) -> Option<Truth> {
-        Some(self.mig(name).truth())
+    async fn truth_behind(&self, _: &Server, name: &str) -> Truth {
+        self.truth(name)
     }
 }
 
 impl Fake for FakeGce {
     fn listener(&self) -> &Listener {
         &self.listener
+    }
+
+    fn truth(&self, name: &str) -> Truth {
+        self.mig(name).truth()
     }
 
     fn failure_shown_at(&self, name: &str) -> Option<Instant> {

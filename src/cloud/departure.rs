@@ -1,0 +1,36 @@
+//! When requests really leave. Pacing can hold one back for seconds, which matters to a size that rests on a read.
+//!
+//! This travels with the task, from the fleet to [`Meter::call`](super::Meter::call), so no backend can forget it.
+
+use std::cell::Cell;
+
+use tokio::time::Instant;
+
+use super::{CloudError, ErrorKind};
+
+tokio::task_local! {
+    static FIRST: Cell<Option<Instant>>;
+    static DEADLINE: Option<Instant>;
+}
+
+/// Makes calls, and tells when the first of them left.
+pub async fn timed<T>(calls: impl Future<Output = T>) -> (T, Instant) {
+    let began = Instant::now();
+    FIRST.scope(Cell::new(None), async { (calls.await, FIRST.with(Cell::get).unwrap_or(began)) }).await
+}
+
+/// Makes calls, none of which may leave after the deadline.
+pub async fn by<T>(deadline: Option<Instant>, calls: impl Future<Output = T>) -> T {
+    DEADLINE.scope(deadline, calls).await
+}
+
+/// To be called as a request is about to leave.
+pub fn clear() -> Result<(), CloudError> {
+    let now = Instant::now();
+    if DEADLINE.try_with(|deadline| deadline.is_some_and(|deadline| deadline < now)) == Ok(true) {
+        let message = "the write waited so long for the cloud's rate limit that its read grew too old";
+        return Err(CloudError::new(ErrorKind::NotApplied, "RateLimited", message));
+    }
+    FIRST.try_with(|first| first.set(first.get().or(Some(now)))).ok();
+    Ok(())
+}

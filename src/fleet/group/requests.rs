@@ -1,0 +1,74 @@
+//! The autoscaler's ways to change a group.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout};
+
+use super::{Books, Group};
+use crate::fleet::{
+    Refusal,
+    ledger::{CallId, Doomed},
+    timing::within_patience,
+};
+
+impl Group {
+    pub fn increase(self: &Arc<Self>, delta: u32) -> Result<(), Refusal> {
+        self.request(|books, now| books.ledger.increase(delta, books.handle.quiet().growth, now))
+    }
+
+    pub fn decrease(self: &Arc<Self>, how_many: u32) -> Result<(), Refusal> {
+        self.request(|books, now| {
+            books.ledger.decrease(how_many, now);
+            Ok(())
+        })
+    }
+
+    /// Enters the deletes, then waits a little, and no longer than `patience`, to hear whether the cloud refuses.
+    /// Dropping the future cancels only the wait.
+    pub async fn delete(self: &Arc<Self>, nodes: &[Doomed], patience: Option<Duration>) -> Result<(), Refusal> {
+        let directory = self.directory.upgrade();
+        if let Some(node) = nodes.iter().find(|node| directory.as_ref().is_some_and(|it| it.is_disputed(&node.id))) {
+            return Err(Refusal::Stranger(node.id.clone()));
+        }
+        let id = self.request(|books, now| {
+            books.last_call += 1;
+            books.ledger.delete(nodes, books.last_call, books.handle.quiet().deletes, now)?;
+            books.calls.insert(books.last_call, None);
+            Ok(books.last_call)
+        })?;
+        let call = Call { id, group: self };
+        timeout(within_patience(patience), self.until(|ledger| !ledger.call_is_waiting(id))).await.ok();
+        call.end()
+    }
+
+    fn request<T>(
+        self: &Arc<Self>,
+        enter: impl FnOnce(&mut Books, Instant) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        self.update(|books, now| if books.rival.is_some() { Err(Refusal::Contested) } else { enter(books, now) })
+    }
+}
+
+/// A `DeleteNodes` call that is waiting. However the wait ends, the ledger must hear of it.
+struct Call<'a> {
+    id: CallId,
+    group: &'a Group,
+}
+
+impl Call<'_> {
+    fn end(&self) -> Result<(), Refusal> {
+        let mut books = self.group.books.lock();
+        match books.calls.swap_remove(&self.id) {
+            Some(Some(refusal)) => return Err(refusal),
+            Some(None) => books.ledger.answer_ok(self.id),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.end().ok();
+    }
+}

@@ -1,0 +1,21 @@
+//! Asks what is becoming of a group's launches, on a cloud whose list of machines does not tell.
+//!
+//! Each group asks by itself and in turn, so that neither a slow answer nor a crowd keeps any from being told.
+
+use std::sync::Arc;
+
+use super::{Group, ledger::Ledger, tasks::guarded};
+
+pub async fn keep_explained(group: Arc<Group>) {
+    loop {
+        group.until(Ledger::wants_launches).await;
+        let _turn = group.source().launch_turns.acquire().await;
+        let launches = guarded(group.handle().launches()).await;
+        group.update(|books, now| {
+            if let Some(launches) = books.checked_launches(launches) {
+                books.ledger.observe_launches(launches, now);
+            }
+            group.review_warnings(books);
+        });
+    }
+}

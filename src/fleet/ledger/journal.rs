@@ -1,0 +1,343 @@
+//! Every write that the cloud may still act on, or that a read may still trail, and the size that follows from them.
+
+use std::{cmp::Ordering, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{count, pace::Retry};
+use crate::{
+    cloud::{CloudError, Growth, InstanceId},
+    fleet::timing::{READ_LAG, YOUNG_READ},
+};
+
+pub type WriteId = u64;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Write {
+    /// The same for a repeat, which must carry the same request id.
+    pub id: WriteId,
+    pub action: Action,
+    /// After this, the read that it rests on is too old, and it must not leave.
+    pub send_by: Option<Instant>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    Resize { from: u32, to: u32 },
+    Create { count: u32, taken: Vec<InstanceId> },
+    Delete(Vec<InstanceId>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// The size already counts `taken_up` of the `count` machines, which had been written off.
+    Grow {
+        count: u32,
+        taken_up: u32,
+    },
+    Delete,
+    /// Lowers the size by capacity that never launched.
+    GiveBack,
+    /// Raises it again for a launch that slipped in.
+    Restore,
+}
+
+/// Why the size may not be set now, in the words that users are told.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+pub enum WhyNot {
+    #[error("reads may not yet show what the previous server wrote (see --startup-wait)")]
+    Starting { until: Instant },
+    #[error("an earlier write could still land")]
+    MayLand { until: Instant },
+    #[error("the cloud's reads do not show our previous write yet")]
+    NoTrustedRead,
+    #[error("a read of the group took {} s, which makes it too old to set a size from", .0.as_secs())]
+    OldRead(Duration),
+}
+
+pub struct Journal {
+    /// The cloud's size, once every accepted write shows in it.
+    size: u32,
+    /// A read that began before this is older than one that we trusted, or than our last write.
+    current_from: Instant,
+    /// The server before us is one more writer whose outcome is unknown. From this time, reads show what it did.
+    predecessor_settled: Instant,
+    attempts: Vec<Attempt>,
+    last_id: WriteId,
+}
+
+pub struct Attempt {
+    pub id: WriteId,
+    pub action: Action,
+    pub purpose: Purpose,
+    pub first_sent: Instant,
+    state: State,
+    /// The last request that ended with an unknown outcome. It may land even after a repeat has succeeded.
+    lost: Option<Lost>,
+    changes: Vec<SizeChange>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Sending,
+    Unknown,
+    /// `withdrawn` is how far the size has fallen since, by no doing of ours.
+    Running {
+        since: Instant,
+        withdrawn: u32,
+    },
+    Ended,
+}
+
+struct Lost {
+    at: Instant,
+    error: CloudError,
+    repeat: Retry,
+}
+
+struct SizeChange {
+    from: u32,
+    to: u32,
+    /// Reads that begin later show it. Not set while an operation may have yet to make it.
+    shown_by: Option<Instant>,
+}
+
+impl Attempt {
+    /// For an attempt whose outcome is unknown: the error, and the time after which a read is the last word.
+    pub fn doubt(&self) -> Option<(&CloudError, Instant)> {
+        self.lost.as_ref().filter(|_| self.state == State::Unknown).map(|lost| (&lost.error, lost.at + READ_LAG))
+    }
+
+    pub fn next_repeat(&self) -> Option<Instant> {
+        self.lost.as_ref().map(|lost| lost.repeat.at)
+    }
+
+    fn lands_by(&self) -> Option<Instant> {
+        self.lost.as_ref().map(|lost| lost.at + READ_LAG)
+    }
+
+    fn is_resize(&self) -> bool {
+        matches!(self.action, Action::Resize { .. })
+    }
+}
+
+impl Journal {
+    pub fn new(now: Instant) -> Self {
+        Self { size: 0, current_from: now, predecessor_settled: now, attempts: Vec::new(), last_id: 0 }
+    }
+
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    pub fn follow_predecessor(&mut self, settled: Instant) {
+        self.predecessor_settled = self.predecessor_settled.max(settled);
+    }
+
+    pub fn predecessor_settled(&self) -> Instant {
+        self.predecessor_settled
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.attempts.is_empty()
+    }
+
+    pub fn get(&self, id: WriteId) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.id == id)
+    }
+
+    pub fn sending(&self) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.state == State::Sending)
+    }
+
+    pub fn is_sending(&self) -> bool {
+        self.sending().is_some()
+    }
+
+    pub fn in_doubt(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| attempt.state == State::Unknown)
+    }
+
+    pub fn running(&self) -> u32 {
+        count(self.attempts.iter().filter(|attempt| matches!(attempt.state, State::Running { .. })))
+    }
+
+    /// Whether we have raised the size so lately that reads may not show all that came of it.
+    pub fn has_just_grown(&self) -> bool {
+        self.changes().any(|change| change.from < change.to)
+    }
+
+    /// Whether a delete of ours may still land, or be missing from a read.
+    pub fn has_unsettled_delete(&self, now: Instant) -> bool {
+        self.attempts.iter().filter(|attempt| attempt.purpose == Purpose::Delete).any(|attempt| {
+            attempt.changes.iter().map(|change| change.shown_by).chain([attempt.lands_by()]).any(|at| at > Some(now))
+        })
+    }
+
+    /// A size that lands after a delete would launch a machine in its place.
+    pub fn resizes_land_by(&self) -> Option<Instant> {
+        self.attempts.iter().filter(|attempt| attempt.is_resize()).filter_map(Attempt::lands_by).max()
+    }
+
+    /// The one gate for an absolute size. `read_began` is of a trusted read that has ended this very moment, and
+    /// `repeats` names the write that this one would repeat. Gives the time by which the write must have left.
+    pub fn may_set_size(
+        &self,
+        growth: Growth,
+        read_began: Option<Instant>,
+        repeats: Option<WriteId>,
+        now: Instant,
+    ) -> Result<Option<Instant>, WhyNot> {
+        // The cloud itself refuses a conditional write if any size was set after its read.
+        let is_conditional = growth == Growth::Conditional;
+        let lands_by = |attempt: &Attempt| match attempt.state {
+            State::Running { since, .. } if !is_conditional && attempt.purpose == Purpose::Delete => {
+                Some(since + READ_LAG)
+            }
+            _ => attempt.lands_by(),
+        };
+        let landed = self.attempts.iter().filter(|attempt| Some(attempt.id) != repeats).filter_map(lands_by).max();
+        let started = (!is_conditional).then_some(self.predecessor_settled);
+        if let Some(until) = started.filter(|until| now < *until) {
+            return Err(WhyNot::Starting { until });
+        }
+        if let Some(until) = landed.filter(|until| now < *until) {
+            return Err(WhyNot::MayLand { until });
+        }
+        let began = read_began.filter(|began| Some(*began) >= landed.max(started)).ok_or(WhyNot::NoTrustedRead)?;
+        match began + YOUNG_READ {
+            _ if is_conditional => Ok(None),
+            send_by if now <= send_by => Ok(Some(send_by)),
+            _ => Err(WhyNot::OldRead(now - began)),
+        }
+    }
+
+    /// Whether a write has ended, or a trusted read has begun, since a read began.
+    pub fn is_superseded(&self, began: Instant) -> bool {
+        began < self.current_from
+    }
+
+    /// Whether a read may or may not show our last write.
+    pub fn has_overtaken(&self, began: Instant) -> bool {
+        self.is_superseded(began) || self.is_sending()
+    }
+
+    /// Whether a read could show this size by trailing one of our accepted writes. Not only the size that we changed
+    /// it from is suspect: someone else may have set another just before, and a cloud may go down step by step.
+    pub fn could_be_stale(&self, shown: u32) -> bool {
+        self.changes().any(|change| match shown.cmp(&self.size) {
+            Ordering::Less => change.from < change.to.max(self.size),
+            Ordering::Greater => change.from > change.to.min(self.size),
+            Ordering::Equal => false,
+        })
+    }
+
+    /// Whether a size differs from ours in a way that a write of ours could explain.
+    pub fn is_trailed_by(&self, shown: u32) -> bool {
+        shown != self.size && (self.in_doubt().next().is_some() || self.could_be_stale(shown))
+    }
+
+    /// Promises lapse by the time of a read and not by the clock, or an outage would undo them unseen.
+    pub fn forget_before(&mut self, began: Instant) {
+        self.attempts.retain_mut(|attempt| {
+            attempt.changes.retain(|change| change.shown_by.is_none_or(|by| began < by));
+            attempt.state != State::Ended || !attempt.changes.is_empty() || attempt.lands_by() > Some(began)
+        });
+    }
+
+    /// Takes a trusted read's size for the truth.
+    pub fn adopt(&mut self, size: u32, began: Instant, now: Instant) {
+        let fall = self.size.saturating_sub(size);
+        (self.size, self.current_from) = (size, began);
+        for attempt in &mut self.attempts {
+            if let State::Running { withdrawn, .. } = &mut attempt.state {
+                *withdrawn = withdrawn.saturating_add(fall);
+            }
+            // The cloud has caught up. From here, only a replica that trails it could show an earlier size.
+            attempt.changes.iter_mut().for_each(|change| _ = change.shown_by.get_or_insert(now + READ_LAG));
+        }
+    }
+
+    pub fn begin(&mut self, purpose: Purpose, action: Action, now: Instant) -> WriteId {
+        self.last_id += 1;
+        let (id, state) = (self.last_id, State::Sending);
+        self.attempts.push(Attempt { id, action, purpose, first_sent: now, state, lost: None, changes: Vec::new() });
+        id
+    }
+
+    pub fn repeat(&mut self, id: WriteId) {
+        self.edit(id, |attempt| attempt.state = State::Sending);
+    }
+
+    /// Takes in that a request did not succeed, and says whether the write's outcome is unknown. The answer to a
+    /// repeat says nothing of the request before it.
+    pub fn not_accepted(&mut self, id: WriteId, error: &CloudError, may_land: bool, now: Instant) -> bool {
+        self.current_from = now;
+        let is_in_doubt = self.edit(id, |attempt| {
+            if may_land {
+                let repeat = attempt.lost.as_ref().map_or(Retry::at(now), |lost| lost.repeat);
+                attempt.lost = Some(Lost { at: now, error: error.clone(), repeat });
+            }
+            attempt.lost.iter_mut().for_each(|lost| lost.repeat.back_off(now, error.retry_after()));
+            attempt.state = if attempt.lost.is_some() { State::Unknown } else { State::Ended };
+            attempt.lost.is_some()
+        });
+        is_in_doubt == Some(true)
+    }
+
+    pub fn accepted(&mut self, id: WriteId, is_followed: bool, now: Instant) {
+        self.current_from = now;
+        let state = if is_followed { State::Running { since: now, withdrawn: 0 } } else { State::Ended };
+        self.edit(id, |attempt| attempt.state = state);
+    }
+
+    /// Ends the doubt about a write, one way or the other, on the word of a read.
+    pub fn settled(&mut self, id: WriteId) {
+        self.edit(id, |attempt| attempt.state = State::Ended);
+    }
+
+    /// For a write whose lost requests can no longer have any effect.
+    pub fn disarm(&mut self, id: WriteId) {
+        self.edit(id, |attempt| attempt.lost = None);
+    }
+
+    /// Ends an operation, and gives how far the size fell while it ran.
+    pub fn operation_ended(&mut self, id: WriteId, now: Instant) -> Option<u32> {
+        self.edit(id, |attempt| {
+            let State::Running { withdrawn, .. } = attempt.state else { return None };
+            attempt.state = State::Ended;
+            attempt.changes.iter_mut().for_each(|change| _ = change.shown_by.get_or_insert(now + READ_LAG));
+            Some(withdrawn)
+        })?
+    }
+
+    /// Changes the size that we believe in, and distrusts reads that show the old one for a while.
+    pub fn promise(&mut self, id: WriteId, to: u32, now: Instant) {
+        let from = std::mem::replace(&mut self.size, to);
+        self.edit(id, |attempt| {
+            // Some clouds raise the size only as the operation runs.
+            let is_pending = from < to && matches!(attempt.state, State::Running { .. });
+            let shown_by = (!is_pending).then_some(now + READ_LAG);
+            attempt.changes.extend((from != to).then_some(SizeChange { from, to, shown_by }));
+        });
+    }
+
+    /// Takes deleted machines off the size. If there are more than we thought it counted, it was at least as many.
+    pub fn promise_fewer(&mut self, id: WriteId, deleted: u32, now: Instant) {
+        self.size = self.size.max(deleted);
+        self.promise(id, self.size - deleted, now);
+    }
+
+    /// Makes reads that began before this time count for nothing.
+    pub fn supersede_reads(&mut self, time: Instant) {
+        self.current_from = self.current_from.max(time);
+    }
+
+    fn changes(&self) -> impl Iterator<Item = &SizeChange> {
+        self.attempts.iter().flat_map(|attempt| &attempt.changes)
+    }
+
+    fn edit<T>(&mut self, id: WriteId, change: impl FnOnce(&mut Attempt) -> T) -> Option<T> {
+        self.attempts.iter_mut().find(|attempt| attempt.id == id).map(change)
+    }
+}

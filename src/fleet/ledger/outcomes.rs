@@ -1,0 +1,230 @@
+//! What becomes of a write: the cloud's answer, the read that settles an unknown outcome, the end of its operation.
+
+use std::{collections::HashSet, slice};
+
+use tokio::time::Instant;
+
+use super::{
+    Action, Ledger, WriteId, count,
+    journal::Purpose,
+    reads::Shown,
+    slots::{Change, Slot},
+    take_one,
+};
+use crate::cloud::{Accepted, CloudError, ErrorKind, Failure, Growth, Progress};
+
+impl Ledger {
+    pub fn is_writing(&self) -> bool {
+        self.journal.is_sending()
+    }
+
+    /// Takes in the cloud's answer to the write that is on the wire.
+    pub fn write_ended(&mut self, result: Result<&Accepted, &CloudError>, now: Instant) {
+        let Some((write, purpose)) = self.journal.sending().map(|attempt| (attempt.id, attempt.purpose)) else {
+            return;
+        };
+        self.pace.touch(now);
+        match result {
+            Ok(accepted) => {
+                self.journal.accepted(write, accepted.operation.is_some(), now);
+                self.confirm(write);
+                match purpose {
+                    Purpose::Delete => self.deletes_answered(write, accepted, now),
+                    _ => self.size_accepted(write, accepted, now),
+                }
+            }
+            Err(error) => {
+                let is_in_doubt = self.journal.not_accepted(write, error, error.kind == ErrorKind::Unknown, now);
+                match purpose {
+                    Purpose::Delete if is_in_doubt => {}
+                    Purpose::Delete => {
+                        self.deletes.not_deleted(&self.deletes.sent_in(write), write, error, now, &mut self.events);
+                    }
+                    _ => self.size_not_accepted(purpose, error, is_in_doubt, now),
+                }
+            }
+        }
+        self.balance(now);
+    }
+
+    /// Once a write has changed a group whose sizes are conditional, a lost request for it can do nothing more.
+    fn confirm(&mut self, write: WriteId) {
+        let changes_nothing = |action: &Action| matches!(action, Action::Resize { from, to } if from == to);
+        if self.seen.state().style.growth == Growth::Conditional
+            && self.journal.get(write).is_some_and(|attempt| !changes_nothing(&attempt.action))
+        {
+            self.journal.disarm(write);
+        }
+    }
+
+    fn deletes_answered(&mut self, write: WriteId, accepted: &Accepted, now: Instant) {
+        let kept: HashSet<_> = accepted.not_deleted.iter().map(|(id, _)| id).collect();
+        let mut deleted = self.deletes.sent_in(write);
+        deleted.retain(|id| !kept.contains(id));
+        deleted.iter().for_each(|id| self.deletes.accept(id, write, accepted.operation.is_some(), now));
+        self.journal.promise_fewer(write, count(&deleted), now);
+        for (id, error) in &accepted.not_deleted {
+            if error.kind == ErrorKind::Unknown {
+                self.journal.not_accepted(write, error, true, now);
+            } else {
+                self.deletes.not_deleted(slice::from_ref(id), write, error, now, &mut self.events);
+            }
+        }
+    }
+
+    fn size_accepted(&mut self, write: WriteId, accepted: &Accepted, now: Instant) {
+        let Some(attempt) = self.journal.get(write) else { return };
+        let (purpose, first_sent, not_created) = (attempt.purpose, attempt.first_sent, count(&accepted.not_created));
+        let (from, to) = match attempt.action {
+            Action::Resize { from, to } => (from, to),
+            Action::Create { count, .. } => {
+                (self.journal.size(), self.journal.size() + count.saturating_sub(not_created))
+            }
+            Action::Delete(_) => return,
+        };
+        self.journal.promise(write, to, now);
+        self.pace.growth_accepted(now);
+        match purpose {
+            Purpose::Grow { count, taken_up } => {
+                for errors in accepted.not_created.chunk_by(|one, next| one == next) {
+                    self.not_grown(super::count(errors), &errors[0], now);
+                }
+                self.slots.accept(write, count.saturating_sub(not_created), taken_up, first_sent, now);
+                self.machines.announce(&accepted.created, write, &mut self.events);
+            }
+            Purpose::GiveBack => self.slots.gave_back(from - to, now),
+            Purpose::Restore => self.slots.stop_watching(to - from),
+            Purpose::Delete => {}
+        }
+    }
+
+    fn size_not_accepted(&mut self, purpose: Purpose, error: &CloudError, is_in_doubt: bool, now: Instant) {
+        match purpose {
+            Purpose::Grow { .. } if !is_in_doubt => self.not_grown(self.slots.sent(), error, now),
+            _ if error.may_pass() => self.pace.growth_set_back(error, now),
+            Purpose::Grow { .. } => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
+            Purpose::GiveBack => self.slots.stop_giving_back(),
+            Purpose::Restore => self.slots.stop_watching(u32::MAX),
+            Purpose::Delete => {}
+        }
+    }
+
+    /// Fails the newest slots of the write, or puts them back for another try.
+    fn not_grown(&mut self, how_many: u32, error: &CloudError, now: Instant) {
+        if error.may_pass() {
+            self.pace.growth_set_back(error, now);
+        } else {
+            let mut older = self.slots.sent().saturating_sub(how_many);
+            self.fail_slots(&error.to_failure(), now, |slot| slot.is_sent() && !take_one(&mut older));
+        }
+        self.slots.unsend(how_many, now);
+    }
+
+    /// Lets a read say whether writes with an unknown outcome were carried out.
+    pub(super) fn settle_doubts(&mut self, shown: &Shown, now: Instant) {
+        let doubts = self.journal.in_doubt().filter_map(|attempt| {
+            let (error, last_word_from) = attempt.doubt()?;
+            Some((attempt.id, attempt.purpose, (shown.began >= last_word_from).then(|| error.clone())))
+        });
+        for (write, purpose, never_landed) in doubts.collect::<Vec<_>>() {
+            match purpose {
+                Purpose::Delete => self.settle_deletes(write, shown, never_landed.as_ref(), now),
+                _ => self.settle_size(write, shown, never_landed.as_ref(), now),
+            }
+        }
+    }
+
+    /// `never_landed` is the write's error, if the read is late enough to show whatever came of it.
+    fn settle_deletes(&mut self, write: WriteId, shown: &Shown, never_landed: Option<&CloudError>, now: Instant) {
+        let (survivors, gone): (Vec<_>, Vec<_>) =
+            self.deletes.sent_in(write).into_iter().partition(|id| shown.survivors.contains(id));
+        gone.iter().for_each(|id| self.deletes.accept(id, write, false, now));
+        self.journal.promise_fewer(write, count(&gone), now);
+        if survivors.is_empty() {
+            self.journal.settled(write);
+            self.confirm(write);
+        } else if let Some(error) = never_landed {
+            self.journal.settled(write);
+            self.deletes.not_deleted(&survivors, write, error, now, &mut self.events);
+        }
+    }
+
+    fn settle_size(&mut self, write: WriteId, shown: &Shown, never_landed: Option<&CloudError>, now: Instant) {
+        // The size that the write would set may also be one from before an earlier write.
+        let is_current = !self.journal.has_overtaken(shown.began) && !self.journal.could_be_stale(shown.size);
+        let (size, shown) = (self.journal.size(), shown.size);
+        let (is_as_written, may_hide_it) = match self.journal.get(write).map(|attempt| &attempt.action) {
+            // After a change by someone else there is no telling, so we take the side that sends nothing more.
+            Some(Action::Resize { to, .. }) => (shown == *to, shown != size),
+            Some(Action::Create { count, .. }) => (shown == size + count, false),
+            _ => return,
+        };
+        if is_current && (is_as_written || may_hide_it) {
+            self.journal.settled(write);
+            if is_as_written {
+                self.confirm(write);
+            }
+            self.size_accepted(write, &Accepted::default(), now);
+            self.slots.expect_launches(write, now);
+        } else if let Some(error) = never_landed {
+            // Sent anew, an increase would count twice if it did land and someone else undid it.
+            self.journal.settled(write);
+            self.fail_slots(&error.to_failure(), now, Slot::is_sent);
+            self.slots.unsend(u32::MAX, now);
+        }
+    }
+
+    /// Takes in the end of a write's operation. One that is still running is no longer followed.
+    pub fn operation_ended(&mut self, write: WriteId, outcome: &Progress, now: Instant) {
+        let Some(withdrawn) = self.journal.operation_ended(write, now) else { return };
+        let Some(attempt) = self.journal.get(write) else { return };
+        let is_absolute = matches!(attempt.action, Action::Resize { .. });
+        match (attempt.purpose, outcome) {
+            (Purpose::Delete, Progress::Running { .. }) => self.deletes.operation_lost(write, now),
+            (Purpose::Delete, Progress::Succeeded) => self.delete_ended(write, None, now),
+            (Purpose::Delete, Progress::Failed(failure)) => self.delete_ended(write, Some(&failure.to_string()), now),
+            (Purpose::Delete, Progress::Preempted) => {
+                self.delete_ended(write, Some("newer operations kept cutting the delete short"), now);
+            }
+            (Purpose::Grow { count, .. }, Progress::Failed(failure)) => {
+                // A size answers for earlier growth too.
+                let concerns = |from: WriteId| from == write || (is_absolute && from < write);
+                self.growth_failed(write, count, failure, |slot| slot.awaited_from().is_some_and(concerns), now);
+                self.blame_failed_growth(withdrawn, now);
+            }
+            _ => self.slots.expect_launches(write, now),
+        }
+    }
+
+    fn delete_ended(&mut self, write: WriteId, failure: Option<&str>, now: Instant) {
+        let (risen, fallen) = self.deletes.operation_ended(write, failure, &self.machines, now, &mut self.events);
+        if failure.is_some() || fallen > 0 {
+            self.journal.promise(write, self.journal.size() + risen, now);
+            self.journal.promise_fewer(write, fallen, now);
+            self.journal.supersede_reads(now);
+            self.pace.touch(now);
+        }
+        self.balance(now);
+    }
+
+    fn growth_failed(
+        &mut self,
+        write: WriteId,
+        adds: u32,
+        failure: &Failure,
+        concerns: impl Fn(&Slot) -> bool,
+        now: Instant,
+    ) {
+        self.hold_if_short(failure, now);
+        self.slots.growth_failed(failure, adds.saturating_sub(self.slots.count(&concerns)), now);
+        self.fail_slots(failure, now, concerns);
+        let lost_launches = self.machines.retract(write, now, &mut self.events);
+        self.balance_after(Change { withdrawn: 0, lost_launches }, now);
+    }
+
+    pub(super) fn blame_failed_growth(&mut self, withdrawn: u32, now: Instant) {
+        if let Some(failure) = self.slots.blame_failed_growth(withdrawn, now) {
+            self.fail_slots(&failure, now, Slot::is_unexplained);
+        }
+    }
+}
