@@ -28,7 +28,7 @@ pub async fn by<T>(deadline: Option<Instant>, calls: impl Future<Output = T>) ->
 pub fn clear() -> Result<(), CloudError> {
     let now = Instant::now();
     if DEADLINE.try_with(|deadline| deadline.is_some_and(|deadline| deadline < now)) == Ok(true) {
-        let message = "the write waited so long for the cloud's rate limit that its read grew too old";
+        let message = "the cloud's rate limit held the write back for too long";
         return Err(CloudError::new(ErrorKind::NotApplied, "RateLimited", message));
     }
     FIRST.try_with(|first| first.set(first.get().or(Some(now)))).ok();

@@ -354,10 +354,11 @@ impl Deletes {
         true
     }
 
-    pub fn give_up_all(&mut self, events: &mut Vec<Event>) {
+    /// For a group that is gone. A write that is `on_the_wire` will have its own answer.
+    pub fn give_up_all(&mut self, on_the_wire: Option<WriteId>, events: &mut Vec<Event>) {
         let error = CloudError::refused("GroupGone", &Refusal::Gone.to_string());
-        let queued = self.all.iter().filter(|(_, removal)| removal.stage == Stage::Queued);
-        for id in queued.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+        let is_left = |removal: &Removal| removal.is_pending() && Some(removal.stage) != on_the_wire.map(Stage::Sent);
+        for id in self.all.iter().filter(|(_, it)| is_left(it)).map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.give_up(&id, &error, error.message(), events);
         }
     }

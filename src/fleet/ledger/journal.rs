@@ -17,7 +17,7 @@ pub struct Write {
     /// The same for a repeat, which must carry the same request id.
     pub id: WriteId,
     pub action: Action,
-    /// After this, the read that it rests on is too old, and it must not leave.
+    /// It must not leave after this: its read would be too old, or its increase overdue.
     pub send_by: Option<Instant>,
 }
 
@@ -98,6 +98,8 @@ struct Lost {
 struct SizeChange {
     from: u32,
     to: u32,
+    /// It set the size, which raised it if someone else had just lowered it.
+    is_absolute: bool,
     /// Reads that begin later show it. Not set while an operation may have yet to make it.
     shown_by: Option<Instant>,
 }
@@ -194,6 +196,7 @@ impl Journal {
             State::Running { since, .. } if !is_conditional && attempt.purpose == Purpose::Delete => {
                 Some(since + READ_LAG)
             }
+            State::Ended if is_conditional && attempt.is_resize() => None,
             _ => attempt.lands_by(),
         };
         let landed = self.attempts.iter().filter(|attempt| Some(attempt.id) != repeats).filter_map(lands_by).max();
@@ -226,7 +229,7 @@ impl Journal {
     /// it from is suspect: someone else may have set another just before, and a cloud may go down step by step.
     pub fn could_be_stale(&self, shown: u32) -> bool {
         self.changes().any(|change| match shown.cmp(&self.size) {
-            Ordering::Less => change.from < change.to.max(self.size),
+            Ordering::Less => change.is_absolute || change.from < change.to.max(self.size),
             Ordering::Greater => change.from > change.to.min(self.size),
             Ordering::Equal => false,
         })
@@ -318,7 +321,13 @@ impl Journal {
             // Some clouds raise the size only as the operation runs.
             let is_pending = from < to && matches!(attempt.state, State::Running { .. });
             let shown_by = (!is_pending).then_some(now + READ_LAG);
-            attempt.changes.extend((from != to).then_some(SizeChange { from, to, shown_by }));
+            let is_absolute = attempt.is_resize();
+            attempt.changes.extend((from != to || is_absolute).then_some(SizeChange {
+                from,
+                to,
+                is_absolute,
+                shown_by,
+            }));
         });
     }
 

@@ -1,5 +1,7 @@
 //! The machines that the cloud lists, or has just told us of.
 
+use std::collections::HashSet;
+
 use tokio::time::Instant;
 
 use super::{ById, Event, WriteId, count};
@@ -32,6 +34,18 @@ pub struct Machines {
     failed: Vec<InstanceId>,
     /// Those that left lately, and when. One that a stale read hid comes back with what we knew of it.
     departed: ById<(Instant, Machine)>,
+    /// Listed ones that the cloud's last list lacked.
+    missing: ById<Missing>,
+    /// How many entries of that list could not be read.
+    unreadable: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Missing {
+    /// Since a read that ended at this time.
+    Since(Instant),
+    /// It went missing as an entry became unreadable, so it may be that entry.
+    Unreadable,
 }
 
 #[derive(Clone)]
@@ -60,6 +74,9 @@ pub struct News {
 /// What it takes to judge whether a machine that a list lacks has gone.
 pub struct Absence<'a> {
     pub is_trusted: bool,
+    pub began: Instant,
+    pub size_fell_by: u32,
+    pub unreadable: u32,
     pub is_being_deleted: &'a dyn Fn(&InstanceId) -> bool,
     pub is_recent: &'a dyn Fn(WriteId) -> bool,
 }
@@ -128,8 +145,20 @@ impl Machines {
         self.listed.get(id).is_some_and(|machine| machine.phase != Phase::Deleting)
     }
 
+    /// Entries that could not be read count too, or their capacity would look free.
     pub fn staying(&self, is_doomed: impl Fn(&InstanceId) -> bool) -> u32 {
-        count(self.listed.iter().filter(|(id, machine)| machine.phase != Phase::Deleting && !is_doomed(id)))
+        let known = self.listed.iter().filter(|(id, machine)| machine.phase != Phase::Deleting && !is_doomed(id));
+        let hidden = self.missing.values().filter(|missing| matches!(missing, Missing::Unreadable));
+        count(known).saturating_add(self.unreadable.saturating_sub(count(hidden)))
+    }
+
+    /// How many we keep that the last list lacked.
+    pub fn missing(&self) -> u32 {
+        count(&self.missing)
+    }
+
+    pub fn any_in_question(&self) -> bool {
+        self.missing.values().any(|missing| matches!(missing, Missing::Since(_)))
     }
 
     pub fn has_just_lost(&self, id: &InstanceId) -> bool {
@@ -195,21 +224,43 @@ impl Machines {
             shown[index] = true;
             self.listed[index].update(state, &mut news, now);
         }
-        let mut shown = shown.into_iter();
-        news.lost += self.remove(now, events, |id, machine| {
-            if shown.next() == Some(true) {
-                return false;
-            }
-            let was_leaving = machine.phase == Phase::Deleting || (absence.is_being_deleted)(id);
-            let is_expected = machine.announced.is_some_and(|(write, _)| (absence.is_recent)(write));
-            was_leaving || (absence.is_trusted && !is_expected)
-        });
+        let absent = self.listed.keys().zip(shown).filter(|(_, is_shown)| !is_shown).map(|(id, _)| id.clone());
+        let gone = self.sort_out_absent(absent.collect(), absence, now);
+        news.lost += self.remove(now, events, |id, _| gone.contains(id));
         let failed = self.listed.iter().filter(|(_, machine)| machine.failure.is_some());
         self.failed = failed.map(|(id, _)| id.clone()).collect();
         news
     }
 
+    /// Gives those of the machines that a list lacked which have really gone, and notes the rest as missing.
+    fn sort_out_absent(&mut self, absent: Vec<InstanceId>, absence: &Absence<'_>, now: Instant) -> HashSet<InstanceId> {
+        let was_leaving = |id: &InstanceId| !self.is_staying(id) || (absence.is_being_deleted)(id);
+        let (mut gone, mut unexpected): (Vec<_>, Vec<_>) = absent.into_iter().partition(was_leaving);
+        let is_announced = |machine: &Machine| machine.announced.is_some_and(|(write, _)| (absence.is_recent)(write));
+        unexpected.retain(|id| !self.listed.get(id).is_some_and(is_announced));
+
+        let size_agrees = count(&unexpected) <= absence.size_fell_by;
+        let first_seen_as =
+            if absence.unreadable > self.unreadable { Missing::Unreadable } else { Missing::Since(now) };
+        let earlier = std::mem::take(&mut self.missing);
+        self.unreadable = absence.unreadable;
+        for id in unexpected {
+            let (missing, is_confirmed) = match earlier.get(&id) {
+                Some(&Missing::Since(ended)) => (Missing::Since(ended), ended <= absence.began),
+                Some(Missing::Unreadable) if absence.unreadable > 0 => (Missing::Unreadable, false),
+                _ => (first_seen_as, false),
+            };
+            if absence.is_trusted && (is_confirmed || size_agrees) {
+                gone.push(id);
+            } else {
+                self.missing.insert(id, missing);
+            }
+        }
+        gone.into_iter().collect()
+    }
+
     pub fn clear(&mut self, now: Instant, events: &mut Vec<Event>) {
+        (self.missing, self.unreadable) = Default::default();
         self.remove(now, events, |_, _| true);
     }
 

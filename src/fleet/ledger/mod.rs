@@ -145,11 +145,9 @@ impl Ledger {
         }
 
         let (earliest, is_sending) = (self.earliest_growth(now), self.journal.is_sending());
-        let counted_from = self.growth_may_start();
-        let is_overdue = |slot: &Slot| {
-            (slot.is_unsent() || (slot.is_sent() && !is_sending))
-                && slot.since().max(counted_from.unwrap_or(slot.since())) + UNSENT_INCREASE <= earliest
-        };
+        let deadline = self.send_deadline();
+        let is_overdue =
+            |slot: &Slot| (slot.is_unsent() || (slot.is_sent() && !is_sending)) && deadline(slot) <= earliest;
         if self.slots.any_unfailed(is_overdue) {
             self.fail_slots(&self.pace.why_unsent(), now, is_overdue);
         }
@@ -160,9 +158,11 @@ impl Ledger {
         }
     }
 
-    /// The end of the wait for the previous server's writes, if this group's growth is subject to it.
-    fn growth_may_start(&self) -> Option<Instant> {
-        (self.seen.state().style.growth == Growth::Absolute).then(|| self.journal.predecessor_settled())
+    /// The time by which each slot must have been sent. The wait for the previous server's writes does not count.
+    fn send_deadline(&self) -> impl Fn(&Slot) -> Instant + use<> {
+        let waits = self.seen.state().style.growth == Growth::Absolute;
+        let started = waits.then(|| self.journal.predecessor_settled());
+        move |slot| slot.since().max(started.unwrap_or(slot.since())) + UNSENT_INCREASE
     }
 
     /// How soon an increase could go out, as far as the cloud's rate limits go.
@@ -186,7 +186,7 @@ impl Ledger {
             let cause = Failure::new(FailureKind::Other, "GroupGone", &Refusal::Gone.to_string());
             self.fail_slots(&cause, now, |slot| slot.is_unsent() || slot.is_sent());
             self.slots.clear();
-            self.deletes.give_up_all(&mut self.events);
+            self.deletes.give_up_all(self.journal.sending().map(|attempt| attempt.id), &mut self.events);
             return;
         }
         let size = self.journal.size();

@@ -142,7 +142,6 @@ impl Ledger {
         self.journal.promise_fewer(write, count(&gone), now);
         if survivors.is_empty() {
             self.journal.settled(write);
-            self.confirm(write);
         } else if let Some(error) = never_landed {
             self.journal.settled(write);
             self.deletes.not_deleted(&survivors, write, error, now, &mut self.events);
@@ -153,17 +152,14 @@ impl Ledger {
         // The size that the write would set may also be one from before an earlier write.
         let is_current = !self.journal.has_overtaken(shown.began) && !self.journal.could_be_stale(shown.size);
         let (size, shown) = (self.journal.size(), shown.size);
-        let (is_as_written, may_hide_it) = match self.journal.get(write).map(|attempt| &attempt.action) {
+        let has_landed = match self.journal.get(write).map(|attempt| &attempt.action) {
             // After a change by someone else there is no telling, so we take the side that sends nothing more.
-            Some(Action::Resize { to, .. }) => (shown == *to, shown != size),
-            Some(Action::Create { count, .. }) => (shown == size + count, false),
+            Some(Action::Resize { to, .. }) => shown == *to || shown != size,
+            Some(Action::Create { count, .. }) => shown == size + count,
             _ => return,
         };
-        if is_current && (is_as_written || may_hide_it) {
+        if is_current && has_landed {
             self.journal.settled(write);
-            if is_as_written {
-                self.confirm(write);
-            }
             self.size_accepted(write, &Accepted::default(), now);
             self.slots.expect_launches(write, now);
         } else if let Some(error) = never_landed {

@@ -50,9 +50,8 @@ impl Pace {
         self.touched = Some(now);
     }
 
-    /// When the group last changed at our hands, unless reads have to stay away.
-    pub fn watched_since(&self, now: Instant) -> Option<Instant> {
-        self.touched.filter(|_| self.reads_are_allowed(now))
+    pub fn touched(&self) -> Option<Instant> {
+        self.touched
     }
 
     pub fn reads_are_allowed(&self, now: Instant) -> bool {

@@ -195,13 +195,15 @@ impl Ledger {
             }
             (None, ..) => Action::Resize { from: self.journal.size(), to: self.size_for(purpose, basis) },
         };
-        let send_by = match action {
+        let read_is_young_until = match action {
             Action::Resize { .. } => {
                 self.journal.may_set_size(growth, read_began, repeats, now).map_err(Stall::Gate)?
             }
             _ => None,
         };
-        Ok(Draft { purpose, action, repeats, send_by })
+        let oldest = self.slots.placeholders().find(|slot| slot.is_unsent() || slot.is_sent());
+        let is_wanted_until = oldest.filter(|_| matches!(purpose, Purpose::Grow { .. })).map(self.send_deadline());
+        Ok(Draft { purpose, action, repeats, send_by: read_is_young_until.into_iter().chain(is_wanted_until).min() })
     }
 
     /// Whether a write whose outcome is unknown is still wanted, and would be computed the same again.
@@ -233,7 +235,8 @@ impl Ledger {
 
     /// How far the size can be lowered without touching a machine, a launch under way or the cloud's own minimum.
     fn spare_capacity(&self) -> u32 {
-        let (Some(floor), launches) = (self.seen.state().floor, self.seen.launches()) else { return 0 };
+        let (state, launches) = (self.seen.state(), self.seen.launches());
+        let Some(floor) = state.floor.filter(|_| state.unreadable == 0) else { return 0 };
         // So soon after growing, launches may be under way that no read shows yet, unless they are seen to fail.
         let are_failing = launches.failed.is_some() && self.slots.launch_has_failed_since_growth();
         if self.journal.has_just_grown() && !are_failing {
@@ -254,7 +257,8 @@ impl Ledger {
         let is_outdated = basis.is_some_and(|basis| !basis.has_launches);
         let under_way = if is_outdated { 0 } else { self.seen.launches().under_way };
         let room = self.seen.state().bounds.max.saturating_sub(self.journal.size());
-        given_back.min(room).min(self.counted_machines().saturating_add(under_way).saturating_sub(self.journal.size()))
+        let machines = self.counted_machines().saturating_sub(self.machines.missing());
+        given_back.min(room).min(machines.saturating_add(under_way).saturating_sub(self.journal.size()))
     }
 }
 

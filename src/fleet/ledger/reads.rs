@@ -1,13 +1,14 @@
 //! How far to believe a read.
 //!
 //! Only a trusted read changes the size or makes a machine vanish. Any other still brings news of the machines that
-//! it does list.
+//! it does list. Bad news takes two separate reads: that the group is gone, that machines have vanished while the size
+//! stayed, or that the size is below the machines.
 
 use std::collections::HashSet;
 
 use tokio::time::Instant;
 
-use super::{Ledger, Phase, machines::Absence, slots::Change};
+use super::{Ledger, Phase, count, machines::Absence, seen::Rumour, slots::Change};
 use crate::cloud::{CloudError, ErrorKind, GroupState, Instance, InstanceId, InstanceState, Launches};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,7 +17,7 @@ pub enum Trust {
     Trusted,
     /// It may be from before a write of ours.
     Trailing,
-    /// It failed, or left out the machines.
+    /// It failed, left out the machines, or brought bad news for the first time.
     Unusable,
 }
 
@@ -54,8 +55,16 @@ impl Ledger {
         let Some(instances) = instances else { return Basis::unusable(began) };
 
         let staying = instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
+        // Just after giving capacity back it is what we are watching for, and there is no time to lose.
+        let is_low = size < count(staying.clone()) && !(self.is_watching_give_back() && size == self.journal.size());
         let survivors = staying.map(|instance| &instance.id).filter(|id| self.deletes.contains(id)).cloned().collect();
         let shown = Shown { size, survivors, began };
+        let is_confirmed = self.seen.confirms(is_low.then_some(Rumour::LowSize(size)), began, now);
+        if is_low && !is_confirmed && self.seen.was_ever_listed() {
+            self.pace.blame("NotSent", "no two reads in a row agree on the group's size, which is below its machines");
+            self.take_in(&shown, instances, false, now);
+            return Basis::unusable(began);
+        }
         let trust = self.judge(&shown, now);
         self.take_in(&shown, instances, trust == Trust::Trusted, now);
 
@@ -67,6 +76,7 @@ impl Ledger {
         }
         let is_idle = trust == Trust::Trusted
             && !self.has_promises()
+            && !self.needs_second_read()
             && self.counted_machines() == size
             && self.machines.iter().all(|machine| machine.phase == Phase::Running);
         self.seen.machines_listed(began, is_idle);
@@ -86,6 +96,9 @@ impl Ledger {
     fn take_in(&mut self, shown: &Shown, instances: Vec<Instance>, is_trusted: bool, now: Instant) {
         let absence = Absence {
             is_trusted,
+            began: shown.began,
+            size_fell_by: self.journal.size().saturating_sub(shown.size),
+            unreadable: self.seen.state().unreadable,
             is_being_deleted: &|id| self.deletes.is_accepted(id),
             is_recent: &|write| self.journal.get(write).is_some(),
         };
@@ -132,13 +145,19 @@ impl Ledger {
         }
     }
 
+    pub(super) fn needs_second_read(&self) -> bool {
+        self.seen.has_rumour() || self.machines.any_in_question()
+    }
+
     pub fn read_failed(&mut self, error: &CloudError, now: Instant) {
         self.pace.read_failed(error, now);
     }
 
     /// Takes in a read that found no group, and says whether that is news.
     pub fn observe_gone(&mut self, began: Instant, now: Instant) -> bool {
-        if self.is_gone() || self.journal.is_superseded(began) {
+        let is_confirmed = self.seen.confirms(Some(Rumour::Gone), began, now);
+        self.pace.blame("NotSent", "a read did not find the group");
+        if self.is_gone() || !is_confirmed || self.journal.is_superseded(began) {
             return false;
         }
         self.seen.mark_gone(now);

@@ -149,7 +149,13 @@ impl Ledger {
 
     /// How often the group should be polled, if more often than its cloud.
     pub fn poll_interval(&self, now: Instant) -> Option<Duration> {
-        let touched = self.pace.watched_since(now).filter(|_| !self.is_gone())?;
+        if self.is_gone() || !self.pace.reads_are_allowed(now) {
+            return None;
+        }
+        if self.needs_second_read() && self.data_age(now) < CLOSE_WATCH {
+            return Some(FAST_POLL);
+        }
+        let touched = self.pace.touched()?;
         let is_unsettled = || self.has_promises() || self.instances(now).any(|listed| listed.phase != Phase::Running);
         if now < touched + CLOSE_WATCH {
             Some(FAST_POLL)

@@ -14,13 +14,23 @@ pub struct Seen {
     wants_launches: bool,
     /// When the cloud last answered a read, believable or not.
     heard: Instant,
-    /// When the latest read that listed the machines began.
-    listed: Instant,
+    /// When the latest read began that listed the machines and was not doubted.
+    listed: Option<Instant>,
     /// Reads that began before this may lack another server's writes.
     outdated_until: Instant,
     /// The group's version at that read, if nothing was happening in it.
     idle_version: Option<u64>,
+    /// Bad news that one read has brought, and when that read ended.
+    rumour: Option<(Rumour, Instant)>,
     gone: Option<Instant>,
+}
+
+/// What would do harm if it were believed and were wrong.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rumour {
+    Gone,
+    /// This size, which is below the machines.
+    LowSize(u32),
 }
 
 impl Seen {
@@ -30,9 +40,10 @@ impl Seen {
             launches: Launches::default(),
             wants_launches: false,
             heard: began,
-            listed: began,
+            listed: None,
             outdated_until: began,
             idle_version: None,
+            rumour: None,
             gone: None,
         }
     }
@@ -49,14 +60,18 @@ impl Seen {
         now - self.heard
     }
 
+    pub fn was_ever_listed(&self) -> bool {
+        self.listed.is_some()
+    }
+
     pub fn machines_listed(&mut self, began: Instant, is_idle: bool) {
-        self.listed = self.listed.max(began);
+        self.listed = self.listed.max(Some(began));
         self.idle_version = self.state.version.filter(|_| is_idle);
     }
 
     /// The version that an idle group had when its machines were listed, if that was after `since`.
     pub fn idle_version(&self, since: Option<Instant>) -> Option<u64> {
-        self.idle_version.filter(|_| Some(self.listed) > since && !self.is_outdated())
+        self.idle_version.filter(|_| self.listed > since && !self.is_outdated())
     }
 
     pub fn outdate(&mut self, since: Instant) {
@@ -64,7 +79,7 @@ impl Seen {
     }
 
     pub fn is_outdated(&self) -> bool {
-        self.listed < self.outdated_until && self.gone.is_none()
+        self.listed < Some(self.outdated_until) && self.gone.is_none()
     }
 
     pub fn launches(&self) -> &Launches {
@@ -81,6 +96,18 @@ impl Seen {
 
     pub fn wants_launches(&self) -> bool {
         self.wants_launches
+    }
+
+    /// Takes in a read's bad news, if it has any. Says whether that is just what an earlier, separate read had.
+    pub fn confirms(&mut self, news: Option<Rumour>, began: Instant, now: Instant) -> bool {
+        let first_heard = self.rumour.filter(|(known, _)| Some(*known) == news).map(|(_, heard)| heard);
+        self.rumour = news.map(|news| (news, first_heard.unwrap_or(now)));
+        first_heard.is_some_and(|heard| heard <= began)
+    }
+
+    /// Whether the last read brought bad news that no read since has confirmed.
+    pub fn has_rumour(&self) -> bool {
+        self.rumour.is_some_and(|(_, heard)| self.listed < Some(heard)) && self.gone.is_none()
     }
 
     pub fn gone_since(&self) -> Option<Instant> {

@@ -24,6 +24,9 @@ impl Placeholders {
 
 pub fn check_list(group: &Group, placeholders: &mut Placeholders, referee: &mut Referee) {
     let (target, listed) = (group.target(), group.instances());
+    if group.is_gone() {
+        referee.violation(format_args!("the group was taken for gone"));
+    }
     // A target that had wrapped below zero would fail here too.
     let staying = listed.iter().filter(|listed| listed.phase != Phase::Deleting).count();
     if target as usize > staying {

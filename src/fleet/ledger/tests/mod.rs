@@ -10,6 +10,7 @@ use crate::cloud::{
     Launches, Operation, Progress, Style,
 };
 
+mod bad_news;
 mod deleting;
 mod failures;
 mod gate;

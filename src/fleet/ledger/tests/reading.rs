@@ -71,7 +71,7 @@ fn a_group_that_is_gone_stays_empty_whatever_ends_later() {
     books.write_after(group(1, "a"));
     let earlier = books.now;
     books.wait(1);
-    assert!(books.ledger.observe_gone(books.now, books.now));
+    assert_eq!([(); 2].map(|()| books.ledger.observe_gone(books.now, books.now)), [false, true]);
     books.accept();
     books.ledger.observe(group(1, "a"), earlier, books.now);
     assert_eq!((books.shows(), books.ledger.has_work()), ("0:".into(), false));

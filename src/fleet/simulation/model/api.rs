@@ -1,6 +1,6 @@
 //! The model cloud as a backend: calls that take time, fail, land late and show the past.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
@@ -14,7 +14,7 @@ use super::{Ask, Kind, MAX, Read, Request, State, World, world::stockout};
 use crate::{
     cloud::{
         Accepted, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Growth, Idle, Instance,
-        InstanceId, Launches, Listing, Observation, Progress, Reading, Style, departure,
+        InstanceId, InstanceState, Launches, Listing, Observation, Progress, Reading, Style, departure,
     },
     fleet::simulation::referee::SETTLED,
     node::{Quantity, Template, resource},
@@ -28,16 +28,27 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Model {
     world: Arc<Mutex<World>>,
     pub server: usize,
+    told: Arc<Mutex<Told>>,
+}
+
+/// What a server's reads have told it.
+#[derive(Default)]
+struct Told {
+    last_garbled: Option<Instant>,
+    /// How many have begun and ended since that one.
+    whole_reads: u32,
+    size: u32,
+    machines: HashSet<InstanceId>,
 }
 
 impl Model {
     pub fn new(kind: Kind, min: u32, size: u32, seed: u64) -> Self {
         let world = World::new(kind, min, size, fastrand::Rng::with_seed(seed));
-        Self { world: Arc::new(Mutex::new(world)), server: 0 }
+        Self { world: Arc::new(Mutex::new(world)), server: 0, told: Arc::default() }
     }
 
     pub fn for_server(&self, server: usize) -> Self {
-        Self { world: self.world.clone(), server }
+        Self { world: self.world.clone(), server, told: Arc::default() }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -116,6 +127,28 @@ impl Model {
         answer
     }
 
+    /// The handle keeps what was true, so the referee holds the fleet to that.
+    fn garble(&self, mut found: Option<Observation>, began: Instant) -> Option<Observation> {
+        let (world, told) = (&mut *self.world(), &mut *self.told.lock());
+        let state = &mut found.as_mut()?.state;
+        let instances = state.instances.as_mut()?;
+        told.whole_reads += u32::from(Some(began) > told.last_garbled);
+        if told.whole_reads < 3 || !world.chance(world.faults.garble) {
+            (told.size, told.machines) = (state.size, instances.iter().map(|it| it.id.clone()).collect());
+            return found;
+        }
+        (told.last_garbled, told.whole_reads) = (Some(Instant::now()), 0);
+        let staying = instances.iter().filter(|it| it.state != InstanceState::Deleting).count() as u32;
+        let low_size = state.size.min(staying) / 2;
+        match world.random.u8(0..3) {
+            0 if staying > 0 && low_size != told.size => state.size = low_size,
+            // No client could miss a machine that it has never been told of.
+            1 => instances.retain(|it| !told.machines.contains(&it.id) || world.random.bool()),
+            _ => return None,
+        }
+        found
+    }
+
     fn observe(&self, world: &mut World, began: Instant) -> Observation {
         let mut shown = State::clone(&world.replica());
         if world.kind.has_operations() {
@@ -157,7 +190,7 @@ impl Cloud for Model {
         let found = self.call(|world| Ok((!world.faults.gone).then(|| self.observe(world, began)))).await?;
         sleep(self.stall()).await;
         self.world().referee.was_read(self.server, began);
-        Ok(found)
+        Ok(self.garble(found, began))
     }
 }
 

@@ -13,6 +13,8 @@ pub struct Faults {
     pub latency: Duration,
     /// That a call is held up for some seconds: a read on its way back, a write before it is sent.
     pub stall: f64,
+    /// That a read lacks the group or some of its machines, or has too low a size. Two in a row never do.
+    pub garble: f64,
     pub throttle: f64,
     pub lose_request: f64,
     pub lose_reply: f64,
@@ -43,6 +45,7 @@ impl Faults {
             lag: Duration::from_secs_f64(sometimes(25.0)),
             latency: Duration::from_secs_f64(sometimes(2.0)),
             stall: sometimes(0.2),
+            garble: sometimes(0.3),
             throttle: sometimes(0.2),
             lose_request: sometimes(0.2),
             lose_reply: sometimes(0.3),

@@ -45,7 +45,7 @@ impl Referee {
 
         let spares = expected.saturating_sub(before.size);
         self.counts.spares += u64::from(spares);
-        if i64::from(spares) > self.recent_falls_by_others(request.server) {
+        if i64::from(spares) > self.recent_changes_by_others(request.server) {
             self.violation(format_args!("{spares} machines were added because the server missed its own write"));
         }
 
@@ -69,11 +69,11 @@ impl Referee {
         }
     }
 
-    /// A fall that a server has not seen can also make a read from before its own delete look current. That adds
+    /// A change that a server has misjudged can also make a read from before its own delete look current. That adds
     /// machines and removes none, so here the previous server counts as someone else.
-    fn recent_falls_by_others(&self, server: usize) -> i64 {
+    fn recent_changes_by_others(&self, server: usize) -> i64 {
         let recent = self.size_changes.iter().filter(|(.., at)| at.elapsed() < 3 * SETTLED);
-        recent.filter(|(author, ..)| *author != Author::Server(server)).map(|(_, change, _)| -change.min(&0)).sum()
+        recent.filter(|(author, ..)| *author != Author::Server(server)).map(|(_, change, _)| change.abs()).sum()
     }
 
     fn pardon(&mut self, victims: u32, cause: Cause) -> u32 {
