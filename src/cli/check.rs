@@ -1,6 +1,6 @@
 //! `outrigger check`: reads every cloud as the server would, and reports. With no requests, the fleet writes nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::ensure;
 use prometheus_client::registry::Registry;
@@ -12,7 +12,7 @@ use super::{
     stderr::Queue,
 };
 use crate::{
-    cloud::{CloudError, ErrorKind, Meter, plain_text},
+    cloud::{CloudError, ErrorKind, Growth, Meter, plain_text},
     config::Config,
     fleet::{Fleet, Group, Source},
     node::{Template, label, resource},
@@ -73,12 +73,29 @@ impl Report {
             let header = ["GROUP", "MIN", "MAX", "SIZE", "TYPE", "CPU", "MEMORY", "STORAGE", "PODS", "OTHER"];
             self.text += &table(header, groups.iter().map(|group| row(group)));
         }
+        self.growth(groups);
         for (group, error) in &health.errors {
             self.problem(&format!("cannot read {}: {}", group.as_deref().unwrap_or(source.name()), advise(error)));
         }
         health.problems.iter().for_each(|problem| self.problem(problem));
         groups.iter().for_each(|group| self.group(group, config));
         self.text += "\n";
+    }
+
+    fn growth(&mut self, groups: &[&Arc<Group>]) {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for group in groups {
+            let (growth, why) = group.growth();
+            let how = match growth {
+                Growth::Absolute | Growth::Conditional => "resize",
+                Growth::Named { .. } => "name",
+                Growth::Launched { .. } => "launch",
+            };
+            alike.entry((how, why)).or_default().push(plain_text(group.id()));
+        }
+        for ((how, why), ids) in alike {
+            self.text += &format!("growing by {how}, because {why}: {}\n", ids.join(", "));
+        }
     }
 
     fn group(&mut self, group: &Group, config: &Config) {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::{ArgAction, ArgGroup};
 
 use crate::{
-    cloud::Flags,
+    cloud::{Flags, GrowBy},
     config::{Config, Provider},
     node::scalar,
 };
@@ -18,7 +18,7 @@ use crate::{
 #[command(group(
     ArgGroup::new("provider_flags")
         .multiple(true)
-        .args(["nodes", "node_group_auto_discovery", "cloud_config", "regional"])
+        .args(["nodes", "node_group_auto_discovery", "cloud_config", "regional", "grow_by"])
         .conflicts_with_all(["demo", "config"])
 ))]
 pub struct Args {
@@ -50,6 +50,11 @@ pub struct Args {
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = scalar::parse_bool)]
     regional: Option<bool>,
+
+    /// AWS: add machines by name, which is safer and faster but needs more rights, or by setting the group's size
+    /// [default: resize]
+    #[arg(long, value_name = "launch|resize")]
+    grow_by: Option<GrowBy>,
 }
 
 impl Args {
@@ -65,6 +70,7 @@ impl Args {
             auto_discovery: self.node_group_auto_discovery.clone(),
             cloud_config: self.cloud_config.clone(),
             regional: self.regional.unwrap_or_default(),
+            grow_by: self.grow_by,
         };
         Config::from_flags(self.cloud_provider.context("give --demo, --config or --cloud-provider")?, &flags)
     }

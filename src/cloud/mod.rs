@@ -34,7 +34,7 @@ pub use self::{
     id::InstanceId,
     meter::Meter,
     pacer::Pacer,
-    settings::{Bounds, Context, Flags, Gpus, NamedGroup, Settings},
+    settings::{Bounds, Context, Flags, Gpus, GrowBy, NamedGroup, Settings},
     state::{FailedLaunch, GroupState, Growth, Instance, InstanceState, Launches, MAX_GROUP_SIZE, Style},
 };
 use crate::node::Template;
@@ -105,9 +105,8 @@ pub trait GroupHandle: Send + Sync {
     /// Sets the size, in machines. With [`Growth::Conditional`], only if no size has been set since the read.
     async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError>;
 
-    /// Adds machines to a group that grows by [`Growth::Named`], avoiding the names in `taken`. The same arguments
-    /// must make the same request.
-    async fn create(&self, _count: u32, _taken: &[InstanceId], _request: Uuid) -> Result<Accepted, CloudError> {
+    /// Adds machines to a group that grows by name. The same arguments must make the same request.
+    async fn create(&self, _order: &Order, _request: Uuid) -> Result<Accepted, CloudError> {
         Err(CloudError::unsupported("creating named instances"))
     }
 
@@ -118,6 +117,15 @@ pub trait GroupHandle: Send + Sync {
     async fn progress(&self, _operation: &str) -> Result<Progress, CloudError> {
         Err(CloudError::unsupported("following operations"))
     }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Order {
+    pub count: u32,
+    /// One of [`GroupState::zones`], if there are any.
+    pub zone: Option<String>,
+    /// Ids that the machines must not get, where it is we who name them.
+    pub taken: Vec<InstanceId>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]

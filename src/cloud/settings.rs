@@ -28,6 +28,8 @@ pub struct Flags {
     pub auto_discovery: Vec<String>,
     pub cloud_config: Option<PathBuf>,
     pub regional: bool,
+    /// The one flag here that is our own.
+    pub grow_by: Option<GrowBy>,
 }
 
 impl Flags {
@@ -43,6 +45,24 @@ impl Flags {
 fn parse_each<T: FromStr<Err: fmt::Display>>(flag: &str, values: &[String]) -> anyhow::Result<Vec<T>> {
     values.iter().map(|text| text.parse().map_err(|error| anyhow::anyhow!("{flag}: {error:#}"))).collect()
 }
+
+/// How to grow a group on a cloud that has both ways.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum GrowBy {
+    Launch,
+    #[default]
+    Resize,
+}
+
+impl FromStr for GrowBy {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        scalar::parse_word(text, &[("launch", Self::Launch), ("resize", Self::Resize)], "launch or resize")
+    }
+}
+
+scalar::deserialize_from_str!(GrowBy);
 
 pub struct Context {
     /// The entry's name, or else its provider.

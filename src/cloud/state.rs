@@ -25,6 +25,10 @@ pub struct GroupState {
     /// and where a list costs nothing.
     pub version: Option<u64>,
     pub style: Style,
+    /// Why it grows as it does, in words that follow "because".
+    pub why_growth: &'static str,
+    /// With [`Growth::Launched`], the zones that it may launch in, and how many of its machines each has.
+    pub zones: Vec<(String, u32)>,
     /// The lowest size that the cloud accepts, if lowering the size is how it gives up on machines that never
     /// launched. `None` where that is not safe.
     pub floor: Option<u32>,
@@ -69,6 +73,19 @@ pub enum Growth {
     Conditional,
     /// By adding up to `batch` named machines, in a request that is safe to repeat.
     Named { batch: u32 },
+    /// Likewise, but in a zone of our choice, and the answer says at once what has become of each machine. The
+    /// group can also grow as with `Absolute`.
+    Launched { batch: u32 },
+}
+
+impl Growth {
+    /// The most machines that one request adds, if the group grows by name.
+    pub fn batch(self) -> Option<u32> {
+        match self {
+            Self::Named { batch } | Self::Launched { batch } => Some(batch.max(1)),
+            Self::Absolute | Self::Conditional => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

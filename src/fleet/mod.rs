@@ -23,9 +23,10 @@ mod tests;
 mod timing;
 mod worker;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use futures::future::{join_all, select_all};
+use futures::future::{join, join_all, select_all};
+use parking_lot::Mutex;
 use tokio::{
     sync::watch,
     time::{Instant, timeout, timeout_at},
@@ -58,6 +59,8 @@ struct Shared {
     /// Tells this process's placeholder and request ids from those of any other.
     nonce: u64,
     lead: Lead,
+    /// The groups that have been asked since the last `Refresh` for a launch that answers at once.
+    launched: Mutex<BTreeSet<String>>,
 }
 
 /// All groups of all clouds. Dropping it stops its work at once, wherever that is.
@@ -73,7 +76,7 @@ impl Fleet {
     /// Starts reading the clouds. `nonce` must be new for every start, and `startup_wait` is how long reads may take
     /// to show what the server before this one wrote.
     pub fn start(policy: Policy, entries: Vec<Entry>, startup_wait: Duration, nonce: u64) -> Self {
-        let shared = Arc::new(Shared { policy, nonce, lead: Lead::new(startup_wait) });
+        let shared = Arc::new(Shared { policy, nonce, lead: Lead::new(startup_wait), launched: Mutex::default() });
         let directory = Arc::new(Directory::default());
         let sources: Vec<_> = entries.into_iter().map(|entry| Arc::new(Source::new(entry))).collect();
         let tasks = Tasks::default();
@@ -112,19 +115,27 @@ impl Fleet {
         join_all(self.directory.all().iter().map(|group| group.until(|ledger| !ledger.wants_launches()))).await;
     }
 
-    /// Begins one of the autoscaler's loops. If it has just taken the lead, this reads the clouds again, and waits a
-    /// little for that, but no longer than `patience`.
+    /// Begins one of the autoscaler's loops. Waits a little, and no longer than `patience`, for news that would
+    /// otherwise miss this loop.
     pub async fn refresh(&self, patience: Option<Duration>) {
-        if !self.shared.lead.loop_began() {
+        let launched = std::mem::take(&mut *self.shared.launched.lock());
+        let launched: Vec<_> = launched.iter().filter_map(|id| self.group(id)).collect();
+        let outdated = if self.shared.lead.loop_began() { self.take_over() } else { Vec::new() };
+        if launched.is_empty() && outdated.is_empty() {
             return;
         }
-        let groups = self.directory.all();
+        let answered = join_all(launched.iter().map(|group| group.until(|ledger| !ledger.is_growing())));
+        let read = join_all(outdated.iter().map(|group| group.until(|ledger| !ledger.is_outdated())));
+        timeout(timing::within_patience(patience), join(answered, read)).await.ok();
+    }
+
+    /// Has every cloud read again, and gives the groups that wait for that.
+    fn take_over(&self) -> Vec<Arc<Group>> {
+        let (groups, startup_wait) = (self.all_groups(), self.shared.lead.startup_wait());
         groups.iter().for_each(Group::take_over);
         self.sources.iter().for_each(|source| source.read_now.notify_one());
-        let wait = self.shared.lead.startup_wait();
-        tracing::info!(startup_wait = ?wait, "the autoscaler has taken the lead; reading the clouds again");
-        let read = join_all(groups.iter().map(|group| group.until(|ledger| !ledger.is_outdated())));
-        timeout(timing::within_patience(patience), read).await.ok();
+        tracing::info!(?startup_wait, "the autoscaler has taken the lead; reading the clouds again");
+        groups
     }
 
     pub fn sources(&self) -> &[Arc<Source>] {

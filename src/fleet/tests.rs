@@ -339,3 +339,19 @@ async fn a_thousand_deletes_at_a_slow_pace_are_all_made() {
     sleep(seconds(500)).await;
     assert_eq!((model.world().state.size, group.tally().abandoned_deletes), (0, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_waits_for_launches_that_answer_at_once_but_for_each_only_once() {
+    for (grow_by, latency, waits) in [("launch", 2, [2, 0]), ("launch", 8, [3, 0]), ("resize", 2, [0, 0])] {
+        let groups = "[{name: a, max: 1, stock: 0}, {name: b, max: 1, stock: 0}]";
+        let cloud = sim(&format!("{{growBy: {grow_by}, apiLatency: {latency}s, groups: {groups}}}"));
+        let fleet = start_fleet([cloud], seconds(0), seconds(0), 1);
+        fleet.ready().await;
+        fleet.refresh(None).await;
+        sleep(seconds(10)).await;
+        fleet.groups().iter().for_each(|group| group.increase(1).unwrap());
+        assert_eq!([refresh(&fleet, None).await, refresh(&fleet, None).await], waits, "{grow_by} in {latency} s");
+        let failed = fleet.groups().iter().filter(|group| group.instances()[0].failure.is_some()).count();
+        assert_eq!(failed, if waits[0] == 2 { 2 } else { 0 });
+    }
+}

@@ -30,6 +30,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// How long wanted capacity has to start launching, when nothing else would tell us that it failed.
 pub const RELAUNCH: Duration = Duration::from_secs(60);
 
+/// A group that is denied launching by name grows by its size for this long, and then asks again.
+pub const LAUNCH_DENIED: Duration = Duration::from_hours(1);
+
 /// How long we try to give back capacity that never launched. What remains stays written off.
 pub const GIVE_BACK: Duration = Duration::from_mins(2);
 

@@ -13,7 +13,7 @@ use super::{
     tasks::{Tasks, guarded, panicked},
     timing::{CLOSE_WATCH, EASED_POLL, FAST_POLL, LONG_WATCH},
 };
-use crate::cloud::{Accepted, CloudError, ErrorKind, GroupHandle, Operation, Progress, Reading, departure};
+use crate::cloud::{Accepted, CloudError, ErrorKind, GroupHandle, Operation, Order, Progress, Reading, departure};
 
 /// `requests` is random, and the group's own. Each write's request id is derived from it.
 pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
@@ -70,8 +70,8 @@ async fn send(handle: &dyn GroupHandle, action: &Action, request: Uuid) -> Resul
     match action {
         Action::Resize { to, .. } => handle.resize(*to, request).await,
         // The cloud already wants every one of these machines.
-        Action::Create { count: 0, .. } => Ok(Accepted::default()),
-        Action::Create { count, taken } => handle.create(*count, taken, request).await,
+        Action::Create(Order { count: 0, .. }) => Ok(Accepted::default()),
+        Action::Create(order) => handle.create(order, request).await,
         Action::Delete(ids) => handle.delete(ids, request).await,
     }
 }
@@ -142,7 +142,8 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Resize { from, to } => write!(f, "resize from {from} to {to}"),
-            Self::Create { count, .. } => write!(f, "create {count}"),
+            Self::Create(Order { count, zone: Some(zone), .. }) => write!(f, "create {count} in {zone}"),
+            Self::Create(Order { count, .. }) => write!(f, "create {count}"),
             Self::Delete(ids) => write!(f, "delete {ids:?}"),
         }
     }

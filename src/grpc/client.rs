@@ -12,9 +12,8 @@ use tonic::{
 };
 
 use super::{
-    MAX_MESSAGE_BYTES, k8s,
+    MAX_MESSAGE_BYTES, instances, k8s,
     proto::{self, cloud_provider_client::CloudProviderClient, instance_status::InstanceState},
-    wire,
 };
 use crate::{cloud::plain_text, text_file};
 
@@ -141,7 +140,7 @@ fn summarise(instance: proto::Instance) -> InstanceSummary {
         InstanceState::Unspecified => "unknown",
     };
     let error = status.error_info.map(|error| LaunchError {
-        class: if error.instance_error_class == wire::OUT_OF_RESOURCES { "out-of-resources" } else { "other" },
+        class: if error.instance_error_class == instances::OUT_OF_RESOURCES { "out-of-resources" } else { "other" },
         code: error.error_code,
         message: error.error_message,
     });

@@ -3,6 +3,7 @@
 mod client;
 mod connections;
 mod fields;
+mod instances;
 mod layers;
 mod limits;
 mod pricing;

@@ -9,7 +9,7 @@ use tonic::{Request, Response, Status};
 use tracing::{info, warn};
 
 use super::{
-    pricing,
+    instances, pricing,
     proto::{self, cloud_provider_server::CloudProvider},
     status, wire,
 };
@@ -165,8 +165,7 @@ impl CloudProvider for Service {
         &self,
         request: Request<proto::NodeGroupNodesRequest>,
     ) -> Answer<proto::NodeGroupNodesResponse> {
-        let instances = self.group(&request.get_ref().id)?.instances().iter().map(wire::to_instance).collect();
-        Ok(Response::new(proto::NodeGroupNodesResponse { instances }))
+        Ok(Response::new(instances::to_reply(&self.group(&request.get_ref().id)?.instances())))
     }
 
     async fn node_group_template_node_info(

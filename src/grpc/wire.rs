@@ -6,19 +6,13 @@ use jiff::{Timestamp, Unit};
 use tokio::time::Instant;
 use tonic::metadata::MetadataMap;
 
-use super::{
-    k8s,
-    proto::{self, instance_status::InstanceState},
-};
+use super::{k8s, proto};
 use crate::{
-    fleet::{Group, Listed, NodeKind, Phase},
+    fleet::{Group, NodeKind},
     node::{Options, Resources, Template, label},
 };
 
 pub const FAKE_NODE_REASON: &str = "k8s.io/cluster-autoscaler/fake-node-reason";
-
-pub const OUT_OF_RESOURCES: i32 = 1;
-const OTHER_ERROR: i32 = 99;
 
 pub fn kind_of(node: &proto::ExternalGrpcNode) -> NodeKind {
     match node.annotations.get(FAKE_NODE_REASON).map(String::as_str) {
@@ -67,21 +61,6 @@ pub fn to_group(group: &Group) -> proto::NodeGroup {
     }
     let (min_size, max_size) = (to_size(standing.bounds.min), to_size(standing.bounds.max));
     proto::NodeGroup { id: group.id().to_owned(), min_size, max_size, debug }
-}
-
-pub fn to_instance(listed: &Listed) -> proto::Instance {
-    let state = match listed.phase {
-        Phase::Creating => InstanceState::InstanceCreating,
-        Phase::Running => InstanceState::InstanceRunning,
-        Phase::Deleting => InstanceState::InstanceDeleting,
-    };
-    let error_info = listed.failure.as_ref().map(|failure| proto::InstanceErrorInfo {
-        error_code: failure.code().to_owned(),
-        error_message: failure.message().to_owned(),
-        instance_error_class: if failure.is_out_of_resources() { OUT_OF_RESOURCES } else { OTHER_ERROR },
-    });
-    let status = proto::InstanceStatus { instance_state: state.into(), error_info };
-    proto::Instance { id: listed.id.as_str().to_owned(), status: Some(status) }
 }
 
 pub fn to_node(template: &Template) -> k8s::Node {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{Api, Group, Sim};
 use crate::{
-    cloud::{Bounds, Cloud, Context, Flags, Gpus, MAX_GROUP_SIZE, Settings},
+    cloud::{Bounds, Cloud, Context, Flags, Gpus, GrowBy, MAX_GROUP_SIZE, Settings},
     node::{Invalid, Quantity, Taint, duration, label, label::Labels, scalar},
 };
 
@@ -18,6 +18,8 @@ pub struct Config {
     api_latency: Duration,
     #[serde(default, deserialize_with = "duration::deserialize")]
     boot_time: Option<Duration>,
+    #[serde(default)]
+    grow_by: Option<GrowBy>,
     groups: Vec<Checked>,
 }
 
@@ -127,8 +129,9 @@ impl Settings for Config {
         }
         let api = Api { latency: self.api_latency, meter: context.meter };
         let boot_time = self.boot_time.unwrap_or(Duration::from_secs(1));
-        let start =
-            |Checked(group): &Checked| Arc::new(Group::new(&context.name, group.clone(), boot_time, api.clone()));
+        let start = |Checked(group): &Checked| {
+            Arc::new(Group::new(&context.name, group.clone(), boot_time, self.grow_by.unwrap_or_default(), api.clone()))
+        };
         Ok(Arc::new(Sim { groups: self.groups.iter().map(start).collect(), api }))
     }
 }

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     cloud::{
-        Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, Failure, FailureKind, GroupHandle, GroupState, Growth,
-        Instance, InstanceId, InstanceState, Launches, Observation, Style,
+        Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, Failure, FailureKind, GroupHandle, GroupState, GrowBy,
+        Growth, Instance, InstanceId, InstanceState, Launches, Observation, Order, Style,
     },
     node::Template,
 };
@@ -25,6 +25,7 @@ pub struct Group {
     resource: String,
     /// Machines take as long to shut down.
     boot_time: Duration,
+    grow_by: GrowBy,
     api: Api,
     pool: Mutex<Pool>,
 }
@@ -41,6 +42,8 @@ struct Pool {
     /// Machines that the cloud picked and removed because the size fell below them.
     victims: Vec<InstanceId>,
     writes: u64,
+    /// A repeat gets the same answer.
+    last_launch: Option<(Uuid, Accepted)>,
 }
 
 /// The group, with the size that a read showed.
@@ -50,9 +53,9 @@ struct Handle {
 }
 
 impl Group {
-    pub fn new(cloud: &str, config: GroupConfig, boot_time: Duration, api: Api) -> Self {
+    pub fn new(cloud: &str, config: GroupConfig, boot_time: Duration, grow_by: GrowBy, api: Api) -> Self {
         let pool = Mutex::new(Pool { size: config.size(), ..Pool::default() });
-        let group = Self { resource: format!("sim://{cloud}/{}", config.name), config, boot_time, api, pool };
+        let group = Self { resource: format!("sim://{cloud}/{}", config.name), config, boot_time, grow_by, api, pool };
         group.converge(&mut group.pool.lock(), Instant::now());
         group
     }
@@ -88,12 +91,18 @@ impl Group {
             age: Duration::ZERO,
             failure: self.shortage(),
         });
+        let (growth, why_growth) = match self.grow_by {
+            GrowBy::Launch => (Growth::Launched { batch: 100 }, "growBy says so"),
+            GrowBy::Resize => (Growth::Conditional, "growBy is not launch"),
+        };
         let state = GroupState {
             resource: self.resource.clone(),
             bounds: Bounds { min: self.config.min, max: self.config.max },
             size: pool.size,
             instances: Some(live.chain(leaving).collect()),
-            style: Style { growth: Growth::Conditional, delete_batch: 100, delete_is_repeatable: true },
+            style: Style { growth, delete_batch: 100, delete_is_repeatable: true },
+            why_growth,
+            zones: vec![(self.config.zone().to_owned(), pool.live.len() as u32)],
             floor: Some(self.config.min),
             launches: Some(Launches { failed, ..Launches::default() }),
             ..GroupState::default()
@@ -157,6 +166,31 @@ impl GroupHandle for Handle {
             Ok(Accepted::default())
         };
         group.api.call("resize", act).await
+    }
+
+    async fn create(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
+        let group = &self.group;
+        let act = || {
+            let mut pool = group.pool.lock();
+            pool.writes += 1;
+            if let Some((_, answer)) = pool.last_launch.as_ref().filter(|(known, _)| *known == request) {
+                return Ok(answer.clone());
+            }
+            let before = pool.live.len();
+            let launched = order.count.min(group.config.stock.unwrap_or(u32::MAX).saturating_sub(before as u32));
+            pool.size += launched;
+            group.converge(&mut pool, Instant::now() + group.boot_time);
+            let shortage = group.shortage();
+            let refusal = CloudError::new(ErrorKind::Refused(shortage.kind()), shortage.code(), shortage.message());
+            let answer = Accepted {
+                created: pool.live.iter().skip(before).map(|(id, _)| id.clone()).collect(),
+                not_created: vec![refusal; (order.count - launched) as usize],
+                ..Accepted::default()
+            };
+            pool.last_launch = Some((request, answer.clone()));
+            Ok(answer)
+        };
+        group.api.call("launch", act).await
     }
 
     async fn delete(&self, instances: &[InstanceId], _request: Uuid) -> Result<Accepted, CloudError> {

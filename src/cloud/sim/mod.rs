@@ -1,4 +1,5 @@
-//! A simulated cloud: calls take time, machines boot, and stock runs out. It grows by a size under a condition.
+//! A simulated cloud: calls take time, machines boot, and stock runs out. It grows by a size under a condition, or
+//! by launches that answer at once.
 
 mod config;
 mod group;

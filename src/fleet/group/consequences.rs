@@ -36,7 +36,9 @@ impl Group {
     /// Has each warning logged when it first appears.
     pub(in crate::fleet) fn review_warnings(&self, books: &mut Books) {
         let template = self.templates.get();
-        let found = books.ledger.restrictions().into_iter().chain(books.denied_launches()).collect::<Vec<_>>();
+        let fallback = books.ledger.fallback().map(|why| format!("it grows by resize, not by launch: {why}"));
+        let found =
+            books.ledger.restrictions().into_iter().chain(books.denied_launches()).chain(fallback).collect::<Vec<_>>();
         let warnings = (books.ledger.cloud().warnings.iter().chain(&found).map(String::as_str))
             .chain(template.iter().flat_map(|template| &template.warnings).map(String::as_str))
             .chain(self.options_to_send(&books.ledger).map(|_| OPTIONS_WARNING));
@@ -62,9 +64,9 @@ impl Group {
                 }
                 Event::Held { is_new, .. } => books.tally.holds += u64::from(*is_new),
                 Event::DeleteAbandoned { .. } => books.tally.abandoned_deletes += 1,
-                Event::Spared(_) => {}
+                Event::SizeDidNotFollow { .. } | Event::Spared(_) => {}
             }
-            if matches!(event, Event::Held { .. } | Event::DeleteAbandoned { .. } | Event::Spared(_)) {
+            if !matches!(event, Event::Claimed(_) | Event::Released(_) | Event::LaunchesFailed { .. }) {
                 books.notices.push(Notice::Event(event));
             }
         }
@@ -88,6 +90,12 @@ impl Group {
                 }
                 Notice::Event(Event::DeleteAbandoned { id, cause }) => {
                     error!(group, instance = ?id, cause, "gave up deleting a machine that was answered OK");
+                }
+                Notice::Event(Event::SizeDidNotFollow { expected, shown }) => {
+                    error!(
+                        group,
+                        expected, shown, "the desired capacity did not follow a launch; set growBy to resize"
+                    );
                 }
                 Notice::Event(Event::Spared(id)) => {
                     info!(group, instance = ?id, "did not clean up a machine that is alive");

@@ -24,7 +24,7 @@ use super::{
     templates::Templates,
 };
 use crate::{
-    cloud::{CloudError, Failure, GroupHandle, InstanceId, Reading},
+    cloud::{CloudError, Failure, GroupHandle, Growth, InstanceId, Reading},
     node::{Options, Template},
 };
 
@@ -94,9 +94,16 @@ impl Group {
     }
 
     pub fn standing(&self) -> Standing {
-        self.inspect(|ledger, now| {
-            ledger.standing(self.own_options(ledger).zero_or_max_node_scaling == Some(true), now)
-        })
+        self.inspect(|ledger, now| ledger.standing(self.is_all_or_nothing(ledger), now))
+    }
+
+    fn is_all_or_nothing(&self, ledger: &Ledger) -> bool {
+        self.own_options(ledger).zero_or_max_node_scaling == Some(true)
+    }
+
+    /// How it grows, and why in words that follow "because".
+    pub fn growth(&self) -> (Growth, &'static str) {
+        self.inspect(|ledger, _| (ledger.cloud().style.growth, ledger.cloud().why_growth))
     }
 
     pub fn instances(&self) -> Vec<Listed> {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
 use super::{Books, Group};
+use crate::cloud::Growth;
 use crate::fleet::{
     Refusal,
     ledger::{CallId, Doomed},
@@ -13,7 +14,15 @@ use crate::fleet::{
 
 impl Group {
     pub fn increase(self: &Arc<Self>, delta: u32) -> Result<(), Refusal> {
-        self.request(|books, now| books.ledger.increase(delta, books.handle.quiet().growth, now))
+        let growth = self.request(|books, now| {
+            let all_or_nothing = self.is_all_or_nothing(&books.ledger);
+            books.ledger.increase(delta, all_or_nothing, books.handle.quiet().growth, now)?;
+            Ok(books.ledger.growth())
+        })?;
+        if matches!(growth, Growth::Launched { .. }) {
+            self.shared.launched.lock().insert(self.id.clone());
+        }
+        Ok(())
     }
 
     pub fn decrease(self: &Arc<Self>, how_many: u32) -> Result<(), Refusal> {

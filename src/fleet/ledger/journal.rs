@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{count, pace::Retry};
 use crate::{
-    cloud::{CloudError, Growth, InstanceId},
+    cloud::{CloudError, Growth, InstanceId, Order},
     fleet::timing::{READ_LAG, YOUNG_READ},
 };
 
@@ -24,7 +24,7 @@ pub struct Write {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     Resize { from: u32, to: u32 },
-    Create { count: u32, taken: Vec<InstanceId> },
+    Create(Order),
     Delete(Vec<InstanceId>),
 }
 
@@ -47,7 +47,7 @@ pub enum Purpose {
 pub enum WhyNot {
     #[error("reads may not yet show what the previous server wrote (see --startup-wait)")]
     Starting { until: Instant },
-    #[error("an earlier write could still land")]
+    #[error("an earlier write could still land, or be missing from a read")]
     MayLand { until: Instant },
     #[error("the cloud's reads do not show our previous write yet")]
     NoTrustedRead,
@@ -72,6 +72,7 @@ pub struct Attempt {
     pub purpose: Purpose,
     pub first_sent: Instant,
     state: State,
+    has_operation: bool,
     /// The last request that ended with an unknown outcome. It may land even after a repeat has succeeded.
     lost: Option<Lost>,
     changes: Vec<SizeChange>,
@@ -200,6 +201,7 @@ impl Journal {
             _ => attempt.lands_by(),
         };
         let landed = self.attempts.iter().filter(|attempt| Some(attempt.id) != repeats).filter_map(lands_by).max();
+        let landed = landed.max(self.misleading_until().filter(|_| !is_conditional));
         let started = (!is_conditional).then_some(self.predecessor_settled);
         if let Some(until) = started.filter(|until| now < *until) {
             return Err(WhyNot::Starting { until });
@@ -213,6 +215,14 @@ impl Journal {
             send_by if now <= send_by => Ok(Some(send_by)),
             _ => Err(WhyNot::OldRead(now - began)),
         }
+    }
+
+    /// An operation may take fewer machines off the size than we reckon. If we reckon it back to where it was before
+    /// we grew, a read from before that growth would seem to agree.
+    fn misleading_until(&self) -> Option<Instant> {
+        let lowered = |attempt: &Attempt| attempt.has_operation && attempt.changes.iter().any(|it| it.to < it.from);
+        let undone = self.changes().filter(|change| change.from < change.to && self.size <= change.from);
+        undone.filter_map(|change| change.shown_by).max().filter(|_| self.attempts.iter().any(lowered))
     }
 
     /// Whether a write has ended, or a trusted read has begun, since a read began.
@@ -264,7 +274,16 @@ impl Journal {
     pub fn begin(&mut self, purpose: Purpose, action: Action, now: Instant) -> WriteId {
         self.last_id += 1;
         let (id, state) = (self.last_id, State::Sending);
-        self.attempts.push(Attempt { id, action, purpose, first_sent: now, state, lost: None, changes: Vec::new() });
+        self.attempts.push(Attempt {
+            id,
+            action,
+            purpose,
+            first_sent: now,
+            state,
+            has_operation: false,
+            lost: None,
+            changes: Vec::new(),
+        });
         id
     }
 
@@ -291,7 +310,7 @@ impl Journal {
     pub fn accepted(&mut self, id: WriteId, is_followed: bool, now: Instant) {
         self.current_from = now;
         let state = if is_followed { State::Running { since: now, withdrawn: 0 } } else { State::Ended };
-        self.edit(id, |attempt| attempt.state = state);
+        self.edit(id, |attempt| (attempt.state, attempt.has_operation) = (state, is_followed));
     }
 
     /// Ends the doubt about a write, one way or the other, on the word of a read.
@@ -329,6 +348,12 @@ impl Journal {
                 shown_by,
             }));
         });
+    }
+
+    /// Drops what we had promised of the size, for a read that has proved it wrong.
+    pub fn retract_promises(&mut self, size: u32) {
+        self.size = size;
+        self.attempts.iter_mut().for_each(|attempt| attempt.changes.clear());
     }
 
     /// Takes deleted machines off the size. If there are more than we thought it counted, it was at least as many.

@@ -6,6 +6,7 @@
 //! - [`machines`]: what the cloud lists
 //! - [`deletes`]: the machines that we were told to remove
 //! - [`slots`]: capacity that has no machine
+//! - [`search`] and [`launching`]: where to look for room, and whether launching by name can be relied on
 //! - [`seen`], [`hold`] and [`pace`]: the rest of the last read, the pause after a shortage, and when to try again
 //!
 //! The ledger passes news between them: [`requests`], [`reads`] and the [`outcomes`] of writes. From the parts follow
@@ -20,6 +21,7 @@
 mod deletes;
 mod hold;
 mod journal;
+mod launching;
 mod machines;
 mod outcomes;
 mod pace;
@@ -28,6 +30,7 @@ mod plan;
 mod reads;
 mod report;
 mod requests;
+mod search;
 mod seen;
 mod slots;
 #[cfg(test)]
@@ -53,8 +56,10 @@ use self::{
     deletes::Deletes,
     hold::Holds,
     journal::Journal,
+    launching::Launching,
     machines::Machines,
     pace::Pace,
+    search::Search,
     seen::Seen,
     slots::{Slot, Slots},
 };
@@ -73,6 +78,8 @@ pub struct Ledger {
     machines: Machines,
     deletes: Deletes,
     slots: Slots,
+    search: Search,
+    launching: Launching,
     holds: Holds,
     pace: Pace,
     events: Vec<Event>,
@@ -102,6 +109,11 @@ pub enum Event {
         id: InstanceId,
         cause: String,
     },
+    /// After a launch by name, the size is not what was launched would make it.
+    SizeDidNotFollow {
+        expected: u32,
+        shown: u32,
+    },
     /// A clean-up named a machine that turned out to be alive.
     Spared(InstanceId),
 }
@@ -115,6 +127,8 @@ impl Ledger {
             machines: Machines::default(),
             deletes: Deletes::new(began),
             slots: Slots::new(placeholder_ids),
+            search: Search::default(),
+            launching: Launching::default(),
             holds: Holds::new(capacity_hold),
             pace: Pace::new(began),
             events: Vec::new(),
@@ -140,6 +154,7 @@ impl Ledger {
     pub fn expire(&mut self, now: Instant) {
         self.machines.forget_departed(now);
         self.slots.expire(now);
+        self.launching.expire(now);
         if self.deletes.expire(now, &mut self.events) {
             self.balance(now);
         }
@@ -149,7 +164,8 @@ impl Ledger {
         let is_overdue =
             |slot: &Slot| (slot.is_unsent() || (slot.is_sent() && !is_sending)) && deadline(slot) <= earliest;
         if self.slots.any_unfailed(is_overdue) {
-            self.fail_slots(&self.pace.why_unsent(), now, is_overdue);
+            let cause = self.search.limit().cloned().unwrap_or_else(|| self.pace.why_unsent());
+            self.fail_slots(&cause, now, is_overdue);
         }
         if self.slots.any_unfailed(|slot| slot.has_missed_launch(now)) {
             let message = format!("the cloud wants this machine, but began no launch in {} s", RELAUNCH.as_secs());
@@ -158,16 +174,28 @@ impl Ledger {
         }
     }
 
-    /// The time by which each slot must have been sent. The wait for the previous server's writes does not count.
+    /// How the group grows at present.
+    pub fn growth(&self) -> Growth {
+        match self.seen.state().style.growth {
+            Growth::Launched { .. } if self.launching.fallback().is_some() => Growth::Absolute,
+            growth => growth,
+        }
+    }
+
+    /// The time by which each slot must have been sent. The wait for the previous server's writes does not count, and
+    /// neither does the time that a long run of launches takes.
     fn send_deadline(&self) -> impl Fn(&Slot) -> Instant + use<> {
-        let waits = self.seen.state().style.growth == Growth::Absolute;
-        let started = waits.then(|| self.journal.predecessor_settled());
+        let started = match self.growth() {
+            Growth::Absolute => Some(self.journal.predecessor_settled()),
+            Growth::Launched { .. } => self.pace.last_growth(),
+            Growth::Conditional | Growth::Named { .. } => None,
+        };
         move |slot| slot.since().max(started.unwrap_or(slot.since())) + UNSENT_INCREASE
     }
 
     /// How soon an increase could go out, as far as the cloud's rate limits go.
     fn earliest_growth(&self, now: Instant) -> Instant {
-        let needs_read = !matches!(self.seen.state().style.growth, Growth::Named { .. });
+        let needs_read = self.growth().batch().is_none();
         self.pace.earliest_growth(needs_read).max(now)
     }
 

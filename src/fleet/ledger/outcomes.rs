@@ -11,7 +11,7 @@ use super::{
     slots::{Change, Slot},
     take_one,
 };
-use crate::cloud::{Accepted, CloudError, ErrorKind, Failure, Growth, Progress};
+use crate::cloud::{Accepted, CloudError, ErrorKind, Failure, FailureKind, Growth, Progress};
 
 impl Ledger {
     pub fn is_writing(&self) -> bool {
@@ -75,22 +75,28 @@ impl Ledger {
     fn size_accepted(&mut self, write: WriteId, accepted: &Accepted, now: Instant) {
         let Some(attempt) = self.journal.get(write) else { return };
         let (purpose, first_sent, not_created) = (attempt.purpose, attempt.first_sent, count(&accepted.not_created));
-        let (from, to) = match attempt.action {
-            Action::Resize { from, to } => (from, to),
-            Action::Create { count, .. } => {
-                (self.journal.size(), self.journal.size() + count.saturating_sub(not_created))
-            }
+        let size = self.journal.size();
+        let (from, to, zone) = match &attempt.action {
+            Action::Resize { from, to } => (*from, *to, None),
+            Action::Create(order) => (size, size + order.count.saturating_sub(not_created), order.zone.clone()),
             Action::Delete(_) => return,
         };
         self.journal.promise(write, to, now);
-        self.pace.growth_accepted(now);
+        if to != from || not_created == 0 {
+            self.pace.growth_accepted(now);
+        }
         match purpose {
             Purpose::Grow { count, taken_up } => {
-                for errors in accepted.not_created.chunk_by(|one, next| one == next) {
-                    self.not_grown(super::count(errors), &errors[0], now);
-                }
-                self.slots.accept(write, count.saturating_sub(not_created), taken_up, first_sent, now);
+                let added = count.saturating_sub(not_created);
+                self.not_created(&accepted.not_created, zone.as_deref(), now);
+                self.slots.accept(write, added, taken_up, first_sent, now);
                 self.machines.announce(&accepted.created, write, &mut self.events);
+                if zone.is_some() {
+                    self.launching.launched(&accepted.created, not_created);
+                }
+                if let Some(cause) = self.search.accepted(added, zone.as_deref()) {
+                    self.fail_slots(&cause, now, Slot::is_unsent);
+                }
             }
             Purpose::GiveBack => self.slots.gave_back(from - to, now),
             Purpose::Restore => self.slots.stop_watching(to - from),
@@ -98,26 +104,52 @@ impl Ledger {
         }
     }
 
+    /// Takes the newest slots out of a write, one for each error. They get another try unless there is no hope.
+    fn not_created(&mut self, errors: &[CloudError], zone: Option<&str>, now: Instant) {
+        for errors in errors.chunk_by(|one, next| one == next) {
+            let (error, mut older) = (&errors[0], self.slots.sent().saturating_sub(count(errors)));
+            let mut is_left_out = |slot: &Slot| slot.is_sent() && !take_one(&mut older);
+            match zone {
+                _ if error.may_pass() => self.pace.growth_set_back(error, now),
+                None => self.fail_slots(&error.to_failure(), now, is_left_out),
+                Some(zone) => {
+                    if let Some(cause) = self.search.failed_in(zone, &error.to_failure()) {
+                        self.fail_slots(&cause, now, |slot| slot.is_unsent() || is_left_out(slot));
+                    }
+                }
+            }
+            self.slots.unsend(count(errors), now);
+        }
+    }
+
     fn size_not_accepted(&mut self, purpose: Purpose, error: &CloudError, is_in_doubt: bool, now: Instant) {
         match purpose {
-            Purpose::Grow { .. } if !is_in_doubt => self.not_grown(self.slots.sent(), error, now),
             _ if error.may_pass() => self.pace.growth_set_back(error, now),
-            Purpose::Grow { .. } => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
+            Purpose::Grow { .. } if is_in_doubt => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
+            Purpose::Grow { count, .. } => self.growth_refused(count, error, now),
             Purpose::GiveBack => self.slots.stop_giving_back(),
             Purpose::Restore => self.slots.stop_watching(u32::MAX),
             Purpose::Delete => {}
         }
+        if !is_in_doubt {
+            self.slots.unsend(u32::MAX, now);
+        }
     }
 
-    /// Fails the newest slots of the write, or puts them back for another try.
-    fn not_grown(&mut self, how_many: u32, error: &CloudError, now: Instant) {
-        if error.may_pass() {
-            self.pace.growth_set_back(error, now);
-        } else {
-            let mut older = self.slots.sent().saturating_sub(how_many);
-            self.fail_slots(&error.to_failure(), now, |slot| slot.is_sent() && !take_one(&mut older));
+    /// Slots that get no failure here are tried again, in another way.
+    fn growth_refused(&mut self, machines: u32, error: &CloudError, now: Instant) {
+        match (error.kind, self.growth()) {
+            (ErrorKind::Denied, Growth::Launched { .. }) => {
+                self.launching.denied(error, now);
+                self.search.set_zones(&[]);
+            }
+            (ErrorKind::Refused(FailureKind::Limit), _) => {
+                if let Some(cause) = self.search.refused_whole(machines, &error.to_failure()) {
+                    self.fail_slots(&cause, now, |slot| slot.is_sent() || slot.is_unsent());
+                }
+            }
+            _ => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
         }
-        self.slots.unsend(how_many, now);
     }
 
     /// Lets a read say whether writes with an unknown outcome were carried out.
@@ -153,9 +185,9 @@ impl Ledger {
         let is_current = !self.journal.has_overtaken(shown.began) && !self.journal.could_be_stale(shown.size);
         let (size, shown) = (self.journal.size(), shown.size);
         let has_landed = match self.journal.get(write).map(|attempt| &attempt.action) {
-            // After a change by someone else there is no telling, so we take the side that sends nothing more.
-            Some(Action::Resize { to, .. }) => shown == *to || shown != size,
-            Some(Action::Create { count, .. }) => shown == size + count,
+            // If someone else has made the group larger still, there is no telling, and no need to.
+            Some(Action::Resize { from, to }) => shown == *to || (from < to && *to < shown),
+            Some(Action::Create(order)) => shown == size + order.count,
             _ => return,
         };
         if is_current && has_landed {

@@ -7,7 +7,10 @@ use super::{
     Action, Basis, Ledger, Trust, Write, WriteId,
     journal::{Attempt, Purpose, WhyNot},
 };
-use crate::{cloud::Growth, fleet::timing::REPEAT_DELETE};
+use crate::{
+    cloud::{Growth, Order},
+    fleet::timing::REPEAT_DELETE,
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
@@ -158,21 +161,27 @@ impl Ledger {
         if self.endangered_machines(basis) > 0 {
             return Some(Purpose::Restore);
         }
-        let state = self.seen.state();
         match self.slots.unsent() {
             0 => (self.spare_capacity() > 0).then_some(Purpose::GiveBack),
-            unsent => {
-                let batch = if let Growth::Named { batch } = state.style.growth { batch.max(1) } else { u32::MAX };
-                // Room that a delete will make is there only once the cloud has accepted it.
-                let room = state.bounds.max.saturating_sub(self.journal.size());
-                let taken_up = unsent.min(batch).min(self.slots.written_off());
-                Some(Purpose::Grow { count: unsent.min(batch).min(taken_up + room), taken_up })
-            }
+            unsent => Some(self.next_growth(unsent)),
         }
     }
 
+    fn next_growth(&self, unsent: u32) -> Purpose {
+        let growth = self.growth();
+        let wanted = self.search.next(unsent).0.min(growth.batch().unwrap_or(u32::MAX));
+        // Room that a delete will make is there only once the cloud has accepted it.
+        let room = self.seen.state().bounds.max.saturating_sub(self.journal.size());
+        let taken_up = match growth {
+            // A launch answers at once, while the cloud may take minutes to try written-off capacity again.
+            Growth::Launched { .. } if room > 0 => 0,
+            _ => wanted.min(self.slots.written_off()),
+        };
+        Purpose::Grow { count: wanted.min(taken_up + room), taken_up }
+    }
+
     fn plan_size(&self, purpose: Purpose, basis: Option<Basis>, now: Instant) -> Plan {
-        let (growth, in_doubt) = (self.seen.state().style.growth, self.size_in_doubt());
+        let (growth, in_doubt) = (self.growth(), self.size_in_doubt());
         let due = self.pace.earliest_growth(false);
         match purpose {
             Purpose::Grow { count: 0, .. } => return Err(Stall::NoRoom),
@@ -186,12 +195,15 @@ impl Ledger {
 
         let action = match (in_doubt, purpose, growth) {
             (Some(attempt), ..) => attempt.action.clone(),
-            (None, Purpose::Grow { count, taken_up }, Growth::Named { .. }) => {
+            (None, Purpose::Grow { count, taken_up }, Growth::Named { .. } | Growth::Launched { .. }) => {
                 // Written-off capacity is taken up in place of new, so we must be sure that the cloud still wants it.
                 if taken_up > 0 && read_began.is_none() {
                     return Err(Stall::Gate(WhyNot::NoTrustedRead));
                 }
-                Action::Create { count: count - taken_up, taken: self.machines.names_taken() }
+                let zone = self.search.next(count).1.map(str::to_owned);
+                let taken =
+                    if matches!(growth, Growth::Named { .. }) { self.machines.names_taken() } else { Vec::new() };
+                Action::Create(Order { count: count - taken_up, zone, taken })
             }
             (None, ..) => Action::Resize { from: self.journal.size(), to: self.size_for(purpose, basis) },
         };
@@ -236,7 +248,9 @@ impl Ledger {
     /// How far the size can be lowered without touching a machine, a launch under way or the cloud's own minimum.
     fn spare_capacity(&self) -> u32 {
         let (state, launches) = (self.seen.state(), self.seen.launches());
-        let Some(floor) = state.floor.filter(|_| state.unreadable == 0) else { return 0 };
+        // A group that grows by name would otherwise never be sent a size.
+        let may_lower = state.unreadable == 0 && self.growth().batch().is_none();
+        let Some(floor) = state.floor.filter(|_| may_lower) else { return 0 };
         // So soon after growing, launches may be under way that no read shows yet, unless they are seen to fail.
         let are_failing = launches.failed.is_some() && self.slots.launch_has_failed_since_growth();
         if self.journal.has_just_grown() && !are_failing {

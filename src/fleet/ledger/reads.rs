@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use tokio::time::Instant;
 
-use super::{Ledger, Phase, count, machines::Absence, seen::Rumour, slots::Change};
+use super::{Event, Ledger, Phase, count, launching::Unchecked, machines::Absence, seen::Rumour, slots::Change};
 use crate::cloud::{CloudError, ErrorKind, GroupState, Instance, InstanceId, InstanceState, Launches};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -55,10 +55,12 @@ impl Ledger {
         let Some(instances) = instances else { return Basis::unusable(began) };
 
         let staying = instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
-        // Just after giving capacity back it is what we are watching for, and there is no time to lose.
-        let is_low = size < count(staying.clone()) && !(self.is_watching_give_back() && size == self.journal.size());
+        let machines = count(staying.clone());
         let survivors = staying.map(|instance| &instance.id).filter(|id| self.deletes.contains(id)).cloned().collect();
         let shown = Shown { size, survivors, began };
+        self.check_launches(&shown, &instances, machines, now);
+        // Just after giving capacity back it is what we are watching for, and there is no time to lose.
+        let is_low = size < machines && !(self.is_watching_give_back() && size == self.journal.size());
         let is_confirmed = self.seen.confirms(is_low.then_some(Rumour::LowSize(size)), began, now);
         if is_low && !is_confirmed && self.seen.was_ever_listed() {
             self.pace.blame("NotSent", "no two reads in a row agree on the group's size, which is below its machines");
@@ -81,6 +83,29 @@ impl Ledger {
             && self.machines.iter().all(|machine| machine.phase == Phase::Running);
         self.seen.machines_listed(began, is_idle);
         Basis { began, trust, has_launches }
+    }
+
+    /// Compares the size with what our launches by name should have made it, in a read that lists their machines.
+    fn check_launches(&mut self, shown: &Shown, instances: &[Instance], machines: u32, now: Instant) {
+        let Some(Unchecked { launched, failed, newest }) = self.launching.unchecked() else { return };
+        let is_current = !self.journal.has_overtaken(shown.began)
+            && self.journal.in_doubt().next().is_none()
+            && !self.journal.has_unsettled_delete(shown.began)
+            && instances.iter().any(|instance| newest.contains(&instance.id));
+        if !is_current {
+            return;
+        }
+        let (expected, shown) = (self.journal.size(), shown.size);
+        let endangered = expected.min(machines).saturating_sub(shown).min(*launched);
+        if shown < expected || (*failed > 0 && shown == expected + failed) {
+            self.events.push(Event::SizeDidNotFollow { expected, shown });
+        }
+        if endangered > 0 {
+            // The cloud is about to remove as many machines, unless the size goes up.
+            self.journal.retract_promises(shown);
+            self.slots.watch(endangered, now);
+        }
+        self.launching.checked(if endangered > 0 { Some(false) } else { (shown == expected).then_some(true) });
     }
 
     fn judge(&mut self, shown: &Shown, now: Instant) -> Trust {
@@ -119,6 +144,7 @@ impl Ledger {
     fn adopt_size(&mut self, shown: &Shown, now: Instant) -> u32 {
         let believed = self.journal.size();
         self.journal.adopt(shown.size, shown.began, now);
+        self.search.set_zones(if self.growth().batch().is_some() { &self.seen.state().zones } else { &[] });
         self.deletes.drop_needless(&self.machines);
         // Some clouds lower the size only when a delete ends, which may be never.
         self.deletes.mark_lingering(shown.size.saturating_sub(believed), &self.machines);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Hold, Ledger, Phase, count};
+use super::{Hold, Ledger, Phase, count, placeholder_group};
 use crate::{
     cloud::{Bounds, Failure, GroupState, InstanceId},
     fleet::timing::{CLOSE_WATCH, EASED_POLL, FAST_POLL, FREEZE, LONG_WATCH, REMEMBER_GONE},
@@ -16,6 +16,12 @@ pub struct Listed {
     pub phase: Phase,
     /// Only ever on an instance that is creating.
     pub failure: Option<Failure>,
+}
+
+impl Listed {
+    pub fn is_placeholder(&self) -> bool {
+        placeholder_group(self.id.as_str()).is_some()
+    }
 }
 
 /// A group's bounds at this moment, with the reasons if they are not the configured ones.
@@ -85,6 +91,11 @@ impl Ledger {
         let pinned = unfit.iter().map(|cause| format!("pinned at its size: {}", cause.message()));
         let cannot_grow = cannot_grow.iter().map(|cause| format!("cannot grow: {cause}"));
         pinned.chain(cannot_grow).chain(cannot_shrink.iter().map(|cause| format!("cannot shrink: {cause}"))).collect()
+    }
+
+    /// Why the group grows by its size although the cloud offered launches by name.
+    pub fn fallback(&self) -> Option<&str> {
+        self.launching.fallback().filter(|_| self.growth() != self.seen.state().style.growth)
     }
 
     fn failed_instances(&self, now: Instant) -> u32 {

@@ -21,7 +21,7 @@ pub struct Doomed {
 
 impl Ledger {
     /// `quiet` is for how long the cloud has asked not to get such calls, whichever group it told.
-    pub fn increase(&mut self, delta: u32, quiet: Duration, now: Instant) -> Result<(), Refusal> {
+    pub fn increase(&mut self, delta: u32, all_or_nothing: bool, quiet: Duration, now: Instant) -> Result<(), Refusal> {
         if self.is_gone() {
             return Err(Refusal::Gone);
         }
@@ -45,9 +45,18 @@ impl Ledger {
         if target.saturating_add(delta) > max {
             return Err(Refusal::AboveMax { target, delta, max });
         }
+        if !self.is_growing() {
+            self.search.end();
+        }
+        self.search.set_all_or_nothing(all_or_nothing);
         self.slots.ask(delta, now);
         self.pace.touch(now);
         Ok(())
+    }
+
+    /// Whether the cloud has yet to answer for any machine that we were asked for.
+    pub fn is_growing(&self) -> bool {
+        self.slots.any_unfailed(|slot| slot.is_unsent() || slot.is_sent())
     }
 
     /// Retires up to `how_many` placeholders: the failed ones, and then the newest.

@@ -257,6 +257,11 @@ impl Slots {
     pub fn gave_back(&mut self, how_many: u32, now: Instant) {
         // Machines may have filled some of them while the write was on its way.
         self.remove(how_many, Slot::is_to_give_back);
+        self.watch(how_many, now);
+    }
+
+    /// For capacity that the size lacks, and that machines may turn out to need.
+    pub fn watch(&mut self, how_many: u32, now: Instant) {
         self.add(how_many, Stage::GivenBack { until: now + GIVE_BACK_WATCH }, false, now);
     }
 

@@ -19,7 +19,7 @@ fn a_refused_increase_stays_in_the_target_until_deleted_or_for_fifteen_minutes()
         let mut books = Books::new(group(1, "a"));
         books.increase(2);
         books.write_after(group(1, "a"));
-        books.answer(Err(error(ErrorKind::Refused(FailureKind::Limit))));
+        books.answer(Err(error(ErrorKind::Refused(FailureKind::Other))));
         assert_eq!((books.write_after(group(1, "a")), books.shows()), (None, "3: a 1! 2!".into()));
         books
     };
@@ -221,4 +221,31 @@ fn a_group_that_we_cannot_handle_is_pinned_and_keeps_its_promises() {
     books.clean_up();
     assert_eq!(books.bounds(), (1, 1));
     assert!(books.try_increase(1).is_err() && books.delete("b", NodeKind::Real).is_err());
+}
+
+#[test]
+fn at_least_half_of_what_fits_under_a_quota_is_found_in_a_few_tries() {
+    for (wanted, fits) in
+        [1, 2, 3, 10, 47, 1000].into_iter().flat_map(|n| (0..n).step_by(n / 50 + 1).map(move |fits| (n, fits)))
+    {
+        let state = |size| GroupState { bounds: Bounds { min: 0, max: 1000 }, ..batching(group(size, "")) };
+        let (mut books, mut size, mut tries) = (Books::new(state(0)), 0, 0);
+        books.increase(wanted as u32);
+        while let Some(Action::Resize { to, .. }) = books.write_after(state(size)) {
+            let is_accepted = to as usize <= fits;
+            books.answer(is_accepted.then(Accepted::default).ok_or(error(ErrorKind::Refused(FailureKind::Limit))));
+            (size, tries) = (if is_accepted { to } else { size }, tries + 1);
+        }
+        assert!(2 * size as usize >= fits && tries <= 6, "{size} of {fits} in {tries} tries, with {wanted} wanted");
+        assert_eq!(books.causes(), vec!["Code: message"; wanted - size as usize]);
+    }
+}
+
+#[test]
+fn an_all_or_nothing_increase_is_left_whole() {
+    let mut books = Books::new(batching(group(0, "")));
+    books.ledger.increase(4, true, Duration::ZERO, books.now).unwrap();
+    books.write_after(batching(group(0, "")));
+    books.answer(Err(error(ErrorKind::Refused(FailureKind::Limit))));
+    assert_eq!((books.write_after(batching(group(0, ""))), books.causes().len()), (None, 4));
 }

@@ -113,3 +113,19 @@ fn a_group_does_not_grow_until_a_read_has_begun_since_the_server_took_over() {
     books.read(naming(group(2, "a b")));
     assert_eq!((books.try_increase(1), books.bounds()), (Ok(()), (0, 50)));
 }
+
+#[test]
+fn a_read_from_before_growth_does_not_pass_for_one_from_after_a_delete_that_undid_it() {
+    let mut books = Books::new(resizing(group(2, "a b")));
+    books.increase(1);
+    books.write_after(resizing(group(2, "a b")));
+    books.accept();
+    books.delete("a", NodeKind::Real).unwrap();
+    books.write_after(resizing(group(3, "a b c")));
+    books.answer(Ok(followed()));
+    books.end_operation(Progress::Succeeded);
+    books.increase(1);
+    assert_eq!(books.write_after(resizing(group(2, "b c"))), None);
+    books.wait(30);
+    assert_eq!(books.write_after(resizing(group(2, "b c"))), resize(2, 3));
+}

@@ -14,6 +14,7 @@ mod bad_news;
 mod deleting;
 mod failures;
 mod gate;
+mod launching;
 mod reading;
 mod writing;
 
@@ -81,7 +82,7 @@ fn resize(from: u32, to: u32) -> Option<Action> {
 }
 
 fn create(action: Option<Action>) -> Option<u32> {
-    if let Action::Create { count, .. } = action? { Some(count) } else { None }
+    if let Action::Create(order) = action? { Some(order.count) } else { None }
 }
 
 fn throttled(seconds: u64) -> CloudError {
@@ -151,7 +152,7 @@ impl Books {
     }
 
     fn try_increase(&mut self, delta: u32) -> Result<(), Refusal> {
-        self.ledger.increase(delta, Duration::ZERO, self.now)
+        self.ledger.increase(delta, false, Duration::ZERO, self.now)
     }
 
     /// A delete whose caller is still waiting.

@@ -19,7 +19,7 @@ fn named_growth_goes_in_batches_and_lists_the_names_at_once() {
     let mut books = Books::new(GroupState { style, ..group(1, "a") });
     books.increase(3);
     let next = |books: &mut Books| match books.ledger.next_step(None, books.now) {
-        Step::Write(Write { id, action: Action::Create { count, taken }, .. }) => (id, count, taken.len()),
+        Step::Write(Write { id, action: Action::Create(order), .. }) => (id, order.count, order.taken.len()),
         other => panic!("{other:?}"),
     };
     assert_eq!(next(&mut books), (1, 2, 1));
@@ -149,7 +149,7 @@ fn a_retry_after_that_another_group_was_given_refuses_what_it_would_outlast() {
     let mut books = Books::new(group(1, "a"));
     let a = [Doomed { id: "a".into(), kind: NodeKind::Real }];
     let [minute, five_minutes] = [60, 300].map(Duration::from_secs);
-    assert_eq!(books.ledger.increase(1, minute, books.now), Err(Refusal::Throttled(minute)));
+    assert_eq!(books.ledger.increase(1, false, minute, books.now), Err(Refusal::Throttled(minute)));
     assert_eq!(books.ledger.delete(&a, 1, five_minutes, books.now), Err(Refusal::Throttled(five_minutes)));
     assert_eq!((books.ledger.delete(&a, 2, minute, books.now), books.shows()), (Ok(()), "0: a-".into()));
 }

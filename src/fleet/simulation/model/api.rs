@@ -14,7 +14,7 @@ use super::{Ask, Kind, MAX, Read, Request, State, World, world::stockout};
 use crate::{
     cloud::{
         Accepted, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Growth, Idle, Instance,
-        InstanceId, InstanceState, Launches, Listing, Observation, Progress, Reading, Style, departure,
+        InstanceId, InstanceState, Launches, Listing, Observation, Order, Progress, Reading, Style, departure,
     },
     fleet::simulation::referee::SETTLED,
     node::{Quantity, Template, resource},
@@ -156,6 +156,7 @@ impl Model {
         }
         let style = match world.kind {
             Kind::Size => Style::default(),
+            Kind::Launched => Style { growth: Growth::Launched { batch: 2 }, ..Style::default() },
             Kind::SizeUnderEtag => Style { growth: Growth::Conditional, delete_batch: 10, delete_is_repeatable: true },
             Kind::SizeByOperation => Style { growth: Growth::Absolute, delete_batch: 10, delete_is_repeatable: true },
             Kind::Named => Style { growth: Growth::Named { batch: 2 }, delete_batch: 2, delete_is_repeatable: true },
@@ -167,7 +168,12 @@ impl Model {
             size: shown.size,
             instances: Some(instances.collect()),
             style,
-            floor: (world.kind == Kind::Size).then_some(world.min),
+            zones: ["a", "b"]
+                .into_iter()
+                .filter(|_| world.kind == Kind::Launched)
+                .map(|zone| (zone.into(), 0))
+                .collect(),
+            floor: (!world.kind.has_operations()).then_some(world.min),
             launches: world.kind.has_operations().then(Launches::default),
             ..GroupState::default()
         };
@@ -234,8 +240,8 @@ impl GroupHandle for Handle {
         self.write(request, Ask::Resize(size)).await
     }
 
-    async fn create(&self, count: u32, _: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
-        self.write(request, Ask::Create(count)).await
+    async fn create(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
+        self.write(request, Ask::Create(order.count)).await
     }
 
     async fn delete(&self, instances: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {

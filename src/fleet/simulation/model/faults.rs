@@ -31,6 +31,10 @@ pub struct Faults {
     /// Whether a delete lowers the size when its operation ends, and not when it is accepted.
     pub lowers_size_last: bool,
     pub sold_out: bool,
+    /// That a launch by name finds its zone sold out part-way.
+    pub zone_runs_out: f64,
+    /// A size above this is refused whole, where the size has an ETag.
+    pub quota: Option<u32>,
     /// Fails every call.
     pub outage: Option<CloudError>,
     pub panic_in_next_write: bool,
@@ -39,7 +43,7 @@ pub struct Faults {
 
 impl Faults {
     pub fn random(random: &mut fastrand::Rng) -> Self {
-        let lowers_size_last = random.bool();
+        let (lowers_size_last, quota) = (random.bool(), random.bool().then(|| random.u32(5..25)));
         let mut sometimes = |most| sometimes(random, most);
         Self {
             lag: Duration::from_secs_f64(sometimes(25.0)),
@@ -55,7 +59,9 @@ impl Faults {
             fail_operation: sometimes(0.4),
             preempt_growth: sometimes(0.5),
             launch_late: sometimes(0.9),
+            zone_runs_out: sometimes(0.6),
             lowers_size_last,
+            quota,
             ..Self::default()
         }
     }

@@ -17,21 +17,27 @@ pub enum Kind {
     SizeByOperation,
     /// As GCE's `createInstances`: by named machines, in an operation, under a request id.
     Named,
+    /// As AWS's `LaunchInstances`: by machines in a zone, under a request id, with an answer for each.
+    Launched,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Size, Self::SizeUnderEtag, Self::SizeByOperation, Self::Named];
+    pub const ALL: [Self; 5] = [Self::Size, Self::SizeUnderEtag, Self::SizeByOperation, Self::Named, Self::Launched];
 
     pub fn of(seed: u64) -> Self {
         Self::ALL[seed as usize % Self::ALL.len()]
     }
 
     pub fn has_operations(self) -> bool {
-        self != Self::Size
+        !matches!(self, Self::Size | Self::Launched)
     }
 
     pub fn has_request_ids(self) -> bool {
         matches!(self, Self::SizeByOperation | Self::Named)
+    }
+
+    pub fn grows_by_name(self) -> bool {
+        matches!(self, Self::Named | Self::Launched)
     }
 }
 

@@ -23,7 +23,7 @@ const TICK: Duration = Duration::from_secs(1);
 pub struct Operation {
     pub ends: Instant,
     pub progress: Progress,
-    /// None for growth.
+    pub is_growth: bool,
     pub deletes: Vec<InstanceId>,
 }
 
@@ -150,7 +150,7 @@ impl World {
                 continue;
             }
             self.operations[index].progress = match operation.deletes.clone() {
-                deletes if !deletes.is_empty() => self.end_delete(&deletes),
+                deletes if !operation.is_growth => self.end_delete(&deletes),
                 _ if self.faults.sold_out && self.kind == Kind::SizeUnderEtag => Progress::Failed(stockout()),
                 _ => Progress::Succeeded,
             };
@@ -158,7 +158,7 @@ impl World {
     }
 
     fn end_delete(&mut self, ids: &[InstanceId]) -> Progress {
-        let (fails, mut size) = (self.chance(self.faults.fail_operation), self.state.size);
+        let (fails, mut size) = (!ids.is_empty() && self.chance(self.faults.fail_operation), self.state.size);
         for machine in self.state.machines.iter_mut().filter(|machine| ids.contains(&machine.id)) {
             let lingered = std::mem::take(&mut machine.lingers);
             if fails {

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{Kind, MAX, State, World, state::Stubborn, world::Operation};
 use crate::{
-    cloud::{self, Accepted, CloudError, ErrorKind, InstanceId, InstanceState, Progress},
+    cloud::{self, Accepted, CloudError, ErrorKind, FailureKind, InstanceId, InstanceState, Progress},
     fleet::simulation::referee::Author,
 };
 
@@ -45,7 +45,9 @@ impl World {
             Ask::Create(count) => Ok(self.create(*count, request)),
             Ask::Delete(ids) => self.delete(ids, request),
         };
-        if let Some(accepted) = answer.as_ref().ok().filter(|_| self.kind.has_request_ids()) {
+        if let Some(accepted) =
+            answer.as_ref().ok().filter(|_| self.kind.has_request_ids() || matches!(request.ask, Ask::Create(_)))
+        {
             self.answered.insert(request.id, accepted.clone());
         }
         self.referee.counts.writes += u64::from(answer.is_ok());
@@ -57,25 +59,39 @@ impl World {
         if self.kind == Kind::SizeUnderEtag && self.state.etag != request.read.shown.etag {
             return Err(CloudError::new(ErrorKind::NotApplied, "PreconditionFailed", ""));
         }
-        if self.kind == Kind::Size && !(self.min..=MAX).contains(&size) {
+        if self.kind == Kind::SizeUnderEtag && self.faults.quota.is_some_and(|quota| size > quota) {
+            return Err(CloudError::new(ErrorKind::Refused(FailureKind::Limit), "Quota", ""));
+        }
+        if !self.kind.has_operations() && !(self.min..=MAX).contains(&size) {
             return Err(CloudError::refused("OutOfBounds", ""));
         }
         let before = self.state.clone();
         self.state.etag += u64::from(size != before.size);
         self.set_size(size, Author::Server(request.server));
         self.referee.resized(request, &before, &self.state);
-        Ok(self.begin_operation(Vec::new()))
+        Ok(self.begin_operation(None))
     }
 
-    fn create(&mut self, count: u32, request: &Request) -> Accepted {
+    fn create(&mut self, wanted: u32, request: &Request) -> Accepted {
+        let runs_out = self.chance(self.faults.zone_runs_out);
+        let count = match self.kind {
+            Kind::Launched if self.faults.sold_out => 0,
+            Kind::Launched if runs_out => self.random.u32(0..wanted),
+            _ => wanted,
+        };
+        let sold_out = CloudError::new(ErrorKind::Refused(FailureKind::Stockout), "SoldOut", "");
         self.referee.created(request, count);
         self.set_size(self.state.size + count, Author::Server(request.server));
         let created = (0..count).map(|_| self.add_machine(InstanceState::Creating)).collect();
-        Accepted { created, ..self.begin_operation(Vec::new()) }
+        Accepted { created, not_created: vec![sold_out; (wanted - count) as usize], ..self.begin_operation(None) }
     }
 
     fn delete(&mut self, ids: &[InstanceId], request: &Request) -> Result<Accepted, CloudError> {
         ids.iter().try_for_each(|id| self.may_delete(id))?;
+        // On AWS the look before a terminate can lag however the group grows. That race is left to `Kind::Size`.
+        if self.kind == Kind::Launched && self.referee.was_taken(&ids[0]) {
+            return Err(CloudError::new(ErrorKind::NotFound, "NotFound", ""));
+        }
         let lingers = self.kind == Kind::SizeUnderEtag && self.faults.lowers_size_last;
         let mut deleted = Vec::new();
         for id in ids {
@@ -94,7 +110,7 @@ impl World {
         if self.kind == Kind::SizeUnderEtag && self.chance(self.faults.preempt_growth) {
             self.preempt_growth();
         }
-        Ok(self.begin_operation(deleted))
+        Ok(self.begin_operation(Some(deleted)))
     }
 
     fn may_delete(&self, id: &InstanceId) -> Result<(), CloudError> {
@@ -102,14 +118,14 @@ impl World {
             None if !self.kind.has_request_ids() => Err(CloudError::new(ErrorKind::NotFound, "NotFound", "")),
             Some(Some(Stubborn::Refused)) => Err(CloudError::refused("Protected", "")),
             Some(Some(Stubborn::Busy)) => Err(CloudError::new(ErrorKind::NotApplied, "Busy", "")),
-            _ if self.kind == Kind::Size && self.state.size <= self.min => Err(CloudError::refused("BelowMin", "")),
+            _ if !self.kind.has_operations() && self.state.size <= self.min => Err(CloudError::refused("BelowMin", "")),
             _ => Ok(()),
         }
     }
 
     /// The machines that were being made vanish, and the size stays.
     fn preempt_growth(&mut self) {
-        for operation in self.operations.iter_mut().filter(|it| it.is_running() && it.deletes.is_empty()) {
+        for operation in self.operations.iter_mut().filter(|it| it.is_running() && it.is_growth) {
             operation.progress = Progress::Preempted;
             self.state.machines.retain(|machine| machine.state != InstanceState::Creating);
             self.has_stopped_launching = true;
@@ -117,11 +133,17 @@ impl World {
         }
     }
 
-    fn begin_operation(&mut self, deletes: Vec<InstanceId>) -> Accepted {
-        self.has_stopped_launching &= !deletes.is_empty();
+    fn begin_operation(&mut self, deletes: Option<Vec<InstanceId>>) -> Accepted {
+        let (is_growth, deletes) = (deletes.is_none(), deletes.unwrap_or_default());
+        self.has_stopped_launching &= !is_growth;
         let operation = self.kind.has_operations().then(|| {
             let ends = Instant::now() + Duration::from_secs(self.random.u64(1..45));
-            self.operations.push(Operation { ends, progress: Progress::Running { retry_after: None }, deletes });
+            self.operations.push(Operation {
+                ends,
+                progress: Progress::Running { retry_after: None },
+                is_growth,
+                deletes,
+            });
             cloud::Operation { handle: (self.operations.len() - 1).to_string(), retry_after: None }
         });
         Accepted { operation, ..Accepted::default() }

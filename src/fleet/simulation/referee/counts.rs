@@ -33,6 +33,8 @@ pub struct Counts {
     pub restarts: u64,
     pub failovers: u64,
     pub give_backs: u64,
+    /// Runs in which a group stopped growing by name.
+    pub fallbacks: u64,
     /// Machines that the cloud removed unnamed, after a write that was right for its read.
     pub victims: BTreeMap<Cause, u64>,
     /// Machines that nobody asked for, because a size was set just after it had fallen.
@@ -56,6 +58,7 @@ impl AddAssign for Counts {
         self.restarts += other.restarts;
         self.failovers += other.failovers;
         self.give_backs += other.give_backs;
+        self.fallbacks += other.fallbacks;
         self.spares += other.spares;
         other.victims.into_iter().for_each(|(cause, victims)| *self.victims.entry(cause).or_default() += victims);
     }

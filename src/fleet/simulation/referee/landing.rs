@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cloud::InstanceId,
-    fleet::simulation::model::{Request, State},
+    fleet::simulation::model::{Kind, Request, State},
 };
 
 impl Referee {
@@ -34,7 +34,7 @@ impl Referee {
         let landed_at = self.writes.get_mut(&request.id).unwrap().landed_at.replace(after.size_changes);
         let (expected, since) = landed_at.map_or((shown.size, shown.size_changes), |at| (after.size, at));
         if landed_at.is_none() {
-            self.spend(request);
+            self.spend(growth(request), request);
             self.mandate(request.server).gave_back(shown.size.saturating_sub(after.size));
             self.counts.give_backs += u64::from(after.size < shown.size);
         }
@@ -77,6 +77,9 @@ impl Referee {
     }
 
     fn pardon(&mut self, victims: u32, cause: Cause) -> u32 {
+        if victims > 0 && self.kind.grows_by_name() && !self.has_fallen_back {
+            self.violation(format_args!("a group that grows by name needed a pardon for {cause:?}"));
+        }
         self.excuses.extend(repeat_n(Excuse::Pardoned(cause), victims as usize));
         victims
     }
@@ -84,12 +87,15 @@ impl Referee {
     pub fn created(&mut self, request: &Request, count: u32) {
         self.note(format_args!("{count} machines are created"));
         self.writes.get_mut(&request.id).unwrap().landed_at = Some(self.size_changes.len());
-        self.spend(request);
+        self.spend(count, request);
+        if self.kind == Kind::Launched {
+            self.mandate(request.server).launched(count, request.sent);
+        }
     }
 
-    fn spend(&mut self, request: &Request) {
+    fn spend(&mut self, machines: u32, request: &Request) {
         let above_size = machines_above_size(&request.read.shown);
-        let unasked = self.mandate(request.server).spend(growth(request), above_size, request.sent);
+        let unasked = self.mandate(request.server).spend(machines, above_size, request.sent);
         if unasked > 0 {
             self.violation(format_args!("the group grew by {unasked} more than was asked for"));
         }

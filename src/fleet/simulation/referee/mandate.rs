@@ -30,6 +30,7 @@ struct Credit(Vec<Instant>);
 impl Credit {
     fn grant(&mut self, machines: u32, until: Instant) {
         self.0.extend((0..machines).map(|_| until));
+        self.0.sort_unstable();
     }
 
     fn at(&self, time: Instant) -> u32 {
@@ -50,20 +51,34 @@ impl Mandate {
         self.increases.grant(machines, may_send + INCREASE_LIFE);
     }
 
+    /// A run of launches keeps the rest of its increase alive. If the size turns out not to count the machines, it
+    /// may be raised for them.
+    pub fn launched(&mut self, machines: u32, sent: Instant) {
+        if machines > 0 {
+            let live = self.increases.0.iter_mut().filter(|until| sent <= **until);
+            live.for_each(|until| *until = Instant::now() + 2 * SETTLED + INCREASE_LIFE);
+            self.gave_back(machines);
+        }
+    }
+
     pub fn gave_back(&mut self, machines: u32) {
         self.given_back.grant(machines, Instant::now() + RESTORE_LIFE);
     }
 
     /// What was given back may be restored only for machines that a read showed `above_size`.
     pub fn may_add(&self, above_size: u32, sent: Instant) -> u32 {
-        self.increases.at(sent) + self.given_back.at(sent).min(above_size)
+        self.increases.at(sent).max(self.given_back.at(sent).min(above_size))
     }
 
     /// Gives how many of the machines nobody had asked for.
     pub fn spend(&mut self, machines: u32, above_size: u32, sent: Instant) -> u32 {
-        let restored = machines.min(self.given_back.at(sent)).min(above_size);
-        self.given_back.spend(restored, sent);
-        self.increases.spend(machines - restored, sent)
+        if machines > self.given_back.at(sent).min(above_size) {
+            return self.increases.spend(machines, sent);
+        }
+        // It may be an increase all the same. The capacity that was given back then stands in for it.
+        let either = machines - self.increases.spend(machines, sent);
+        self.increases.grant(either, Instant::now() + RESTORE_LIFE);
+        self.given_back.spend(machines, sent)
     }
 
     pub fn delete_asked(&mut self, id: &InstanceId, call: u64) {

@@ -58,6 +58,8 @@ struct Write {
 pub struct Referee {
     pub counts: Counts,
     kind: Kind,
+    /// A group that grows by name has been sent a size, and from then on is judged as any that is.
+    has_fallen_back: bool,
     started: Instant,
     history: Vec<String>,
     violations: Vec<String>,
@@ -79,6 +81,7 @@ impl Referee {
         Self {
             counts: Counts::default(),
             kind,
+            has_fallen_back: false,
             started: Instant::now(),
             history: Vec::new(),
             violations: Vec::new(),
@@ -119,6 +122,11 @@ impl Referee {
             self.violation(format_args!("an increase was accepted on data from before the server took over"));
         }
         self.mandate(server).increase_accepted(machines);
+    }
+
+    /// Whether the machine is leaving, and not at a server's word.
+    pub fn was_taken(&self, id: &InstanceId) -> bool {
+        self.taken.contains_key(id)
     }
 
     pub fn last_to_send_delete(&self, id: &InstanceId) -> Option<usize> {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Referee, SETTLED, Write};
+use super::{Author, Referee, SETTLED, Write};
 use crate::{
-    cloud::{CloudError, ErrorKind},
+    cloud::{CloudError, ErrorKind, FailureKind},
     fleet::simulation::model::{Ask, Kind, MAX, Request, State},
 };
 
@@ -60,6 +60,16 @@ impl Referee {
         if size < shown.size && (size < machines || self.kind.has_operations()) {
             self.violation(format_args!("the size was to be lowered to {size}, with {machines} machines"));
         }
+        if self.kind.grows_by_name() && !self.has_fallen_back {
+            // Someone who lowers the size just after a server's first launch makes it look as if it had not followed.
+            if self.kind == Kind::Named
+                || !self.has_been_lowered_by_others()
+                || size > shown.counted() + shown.launching
+            {
+                self.violation(format_args!("a group that grows by name was sent a size"));
+            }
+            (self.has_fallen_back, self.counts.fallbacks) = (true, 1);
+        }
         if size > shown.size.max(MAX) {
             self.violation(format_args!("a size of {size} is above the max"));
         }
@@ -78,13 +88,18 @@ impl Referee {
         }
     }
 
+    fn has_been_lowered_by_others(&self) -> bool {
+        let recent = self.size_changes.iter().filter(|(.., at)| at.elapsed() < 4 * SETTLED);
+        recent.into_iter().any(|(author, change, _)| matches!(author, Author::Outside(_)) && *change < 0)
+    }
+
     pub fn answered(&mut self, request: &Request, error: Option<&CloudError>) {
         self.note(format_args!("server {} hears {}", request.server, error.map_or("OK", CloudError::code)));
         let write = self.writes.get_mut(&request.id).unwrap();
         match error.map(|error| error.kind) {
             Some(ErrorKind::Unknown) => write.lost_at = Some(Instant::now()),
-            // An increase that was refused is over, unless an earlier request for it may yet land.
-            Some(ErrorKind::Refused(_)) if write.lost_at.is_none() => {
+            // An increase that was refused is over, unless a part may fit or an earlier request for it may yet land.
+            Some(ErrorKind::Refused(FailureKind::Other)) if write.lost_at.is_none() => {
                 let above_size = machines_above_size(&request.read.shown);
                 self.mandate(request.server).spend(growth(request), above_size, request.sent);
             }
