@@ -28,7 +28,7 @@ pub enum ErrorKind {
 }
 
 /// The longest that a cloud can ask us to stay away.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
+pub(super) const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 impl CloudError {
     pub fn new(kind: ErrorKind, code: &str, message: &str) -> Self {
@@ -135,11 +135,26 @@ impl fmt::Display for Failure {
 /// Text from outside, made fit for one line of a log, a table or a label: no control characters, nothing that
 /// reorders what follows, and a bounded length.
 pub fn plain_text(text: &str) -> String {
-    let is_special = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_special = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     text.trim().chars().take(1000).map(|c| if is_special(c) { ' ' } else { c }).collect()
 }
 
 fn code_text(code: &str) -> Arc<str> {
     let code: String = plain_text(code).chars().take(100).collect();
     if code.trim().is_empty() { "Unknown".into() } else { code.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_text_has_nothing_that_breaks_or_reorders_a_line() {
+        for special in ['\n', '\u{1b}', '\u{61c}', '\u{200e}', '\u{200f}', '\u{2028}', '\u{202e}', '\u{2066}'] {
+            assert_eq!(plain_text(&format!("é{special}b")), "é b");
+        }
+    }
 }

@@ -4,10 +4,17 @@ mod cache;
 pub mod departure;
 mod endpoint;
 mod error;
+mod fields;
 mod id;
 mod ini;
+mod json;
+mod login;
+mod machines;
 mod meter;
 mod pacer;
+mod reply;
+#[cfg(any(feature = "azure", feature = "gce"))]
+mod rest;
 mod settings;
 mod state;
 

@@ -1,13 +1,7 @@
 //! Keeps calls inside a cloud's rate limits.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::time::Duration;
 
-use governor::{
-    Quota, RateLimiter,
-    clock::Clock,
-    middleware::NoOpMiddleware,
-    state::{InMemoryState, NotKeyed},
-};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -19,9 +13,12 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// How long to stay away after being throttled with no word on how long.
 const DEFAULT_QUIET: Duration = Duration::from_secs(1);
 
-/// One of a cloud's token buckets.
+/// One of a cloud's token buckets. Unlike a general rate limiter, it can tell what it holds without taking any.
 pub struct Pacer {
-    limiter: RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<Duration>>,
+    burst: u32,
+    /// The time that one token takes to come back.
+    refill: Duration,
+    full_at: Mutex<Instant>,
     /// Makes waiting calls take their turns in order.
     queue: tokio::sync::Mutex<()>,
     quiet_until: Mutex<Instant>,
@@ -29,11 +26,11 @@ pub struct Pacer {
 
 impl Pacer {
     pub fn new(burst: u32, per_minute: u32) -> Self {
-        let at_least_one = |n| NonZeroU32::new(n).unwrap_or(NonZeroU32::MIN);
-        let quota = Quota::per_minute(at_least_one(per_minute)).allow_burst(at_least_one(burst));
         let now = Instant::now();
         Self {
-            limiter: RateLimiter::direct_with_clock(quota, TokioClock(now)),
+            burst: burst.max(1),
+            refill: Duration::from_mins(1) / per_minute.max(1),
+            full_at: Mutex::new(now),
             queue: tokio::sync::Mutex::default(),
             quiet_until: Mutex::new(now),
         }
@@ -65,23 +62,31 @@ impl Pacer {
         if !quiet.is_zero() {
             return Some(quiet);
         }
-        self.limiter.check().err().map(|denied| denied.wait_time_from(self.limiter.clock().now()))
+        let mut full_at = self.full_at.lock();
+        let wait = self.time_until_it_holds(1, *full_at);
+        if !wait.is_zero() {
+            return Some(wait);
+        }
+        *full_at = (*full_at).max(Instant::now()) + self.refill;
+        None
+    }
+
+    /// Whether a call that can be left for later should be: the bucket holds less than `tokens`, or the call would
+    /// wait. A silence too long to wait for is no such case, so that the call fails and is heard of.
+    pub fn is_short_of(&self, tokens: u32) -> bool {
+        match Self::quiet(&[self]) {
+            Duration::ZERO => !self.time_until_it_holds(tokens, *self.full_at.lock()).is_zero(),
+            quiet => quiet <= LONGEST_WAIT,
+        }
+    }
+
+    fn time_until_it_holds(&self, tokens: u32, full_at: Instant) -> Duration {
+        full_at.saturating_duration_since(Instant::now() + self.refill * self.burst.saturating_sub(tokens))
     }
 
     pub(super) fn throttled(&self, retry_after: Option<Duration>) {
         let mut quiet_until = self.quiet_until.lock();
         *quiet_until = (*quiet_until).max(Instant::now() + retry_after.unwrap_or(DEFAULT_QUIET));
-    }
-}
-
-/// Lets tests pause the limiter along with everything else.
-struct TokioClock(Instant);
-
-impl Clock for TokioClock {
-    type Instant = Duration;
-
-    fn now(&self) -> Duration {
-        self.0.elapsed()
     }
 }
 
@@ -96,6 +101,15 @@ mod tests {
             pacer.admit().await.unwrap();
         }
         assert_eq!(start.elapsed().as_secs(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn asking_what_a_bucket_holds_takes_nothing_from_it() {
+        let pacer = Pacer::new(3, 60);
+        pacer.admit().await.unwrap();
+        assert_eq!([2, 2, 3, 99].map(|tokens| pacer.is_short_of(tokens)), [false, false, true, true]);
+        sleep(Duration::from_secs(1)).await;
+        assert!(!pacer.is_short_of(99));
     }
 
     #[tokio::test(start_paused = true)]

@@ -24,6 +24,8 @@ const REBALANCING: [&str; 3] =
 pub struct History {
     pub activities: Vec<Activity>,
     pub has_more: bool,
+    /// Whether some could not be read, and are left out.
+    pub has_gaps: bool,
     /// When it was read, by AWS's clock.
     pub now: SystemTime,
 }
@@ -40,7 +42,7 @@ impl Listed {
     pub fn launches(&self, history: &History) -> Launches {
         Launches {
             under_way: self.launching(history),
-            may_be_more: history.may_hide_unfinished(),
+            may_be_more: history.has_gaps || history.may_hide_unfinished(),
             failed: history.failed_launch(),
         }
     }
@@ -133,7 +135,12 @@ mod tests {
 
     fn explain(activities: &[Activity], has_more: bool) -> Launches {
         let now = DateTime::from_secs(NOW).try_into().unwrap();
-        Listed(["i-listed".into()].into()).launches(&History { activities: activities.to_vec(), has_more, now })
+        Listed(["i-listed".into()].into()).launches(&History {
+            activities: activities.to_vec(),
+            has_more,
+            has_gaps: false,
+            now,
+        })
     }
 
     #[test]

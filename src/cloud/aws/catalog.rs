@@ -11,7 +11,7 @@ use super::{
     machine_types::MachineType,
     nodegroup::{Nodegroup, NodegroupRef},
 };
-use crate::cloud::{Cache, CloudError, ErrorKind};
+use crate::cloud::{Cache, CloudError, ErrorKind, Meter};
 
 /// For what a user may edit. Long enough for the groups of one round of templates to share a call.
 const BRIEFLY: Duration = Duration::from_mins(1);
@@ -19,17 +19,26 @@ const BRIEFLY: Duration = Duration::from_mins(1);
 /// For what cannot be edited, but only replaced.
 const ALL_DAY: Duration = Duration::from_hours(24);
 
-#[derive(Default)]
 pub struct Catalog {
     settings: Cache<Source, Settings>,
     images: Cache<String, Image>,
     nodegroups: Cache<NodegroupRef, Nodegroup>,
-    zone_ids: Cache<(), HashMap<String, String>>,
+    zone_ids: Cache<(), Result<HashMap<String, String>, CloudError>>,
     /// Types never change, and there are few enough to keep them all.
     machine_types: Mutex<HashMap<String, MachineType>>,
 }
 
 impl Catalog {
+    pub fn new(meter: &Meter) -> Self {
+        Self {
+            settings: Cache::new("launch_settings", meter),
+            images: Cache::new("images", meter),
+            nodegroups: Cache::new("nodegroups", meter),
+            zone_ids: Cache::new("zones", meter),
+            machine_types: Mutex::default(),
+        }
+    }
+
     pub async fn settings(&self, client: &Client, source: &Source) -> Result<Arc<Settings>, CloudError> {
         let lifetime =
             if matches!(source, Source::Template(template) if template.is_alias()) { BRIEFLY } else { ALL_DAY };
@@ -59,12 +68,16 @@ impl Catalog {
     pub async fn zone_id(&self, client: &Client, zone: &str) -> Option<String> {
         let fetch = async {
             match client.zones().await {
-                Ok(zones) => Ok(zones.into_iter().filter_map(|zone| zone.zone_name.zip(zone.zone_id)).collect()),
-                Err(error) if error.kind == ErrorKind::Denied => Ok(HashMap::new()),
+                Ok(zones) => Ok(Ok(zones.into_iter().filter_map(|zone| zone.zone_name.zip(zone.zone_id)).collect())),
+                Err(error) if error.kind == ErrorKind::Denied => Ok(Err(error)),
                 Err(error) => Err(error),
             }
         };
-        self.zone_ids.get((), ALL_DAY, fetch).await.ok()?.get(zone).cloned()
+        let id = self.zone_ids.get((), ALL_DAY, fetch).await.and_then(|answer| match &*answer {
+            Ok(ids) => Ok(ids.get(zone).cloned()),
+            Err(denial) => Err(denial.clone()),
+        });
+        id.inspect_err(|error| client.meter().stale("zones", error)).ok()?
     }
 
     /// Those of the named types that EC2 describes, in the order asked.

@@ -13,6 +13,7 @@ use super::{
     discovery::{GroupName, Selection, TagSpec},
     endpoints::{self, Region},
     kubelet::MemoryOverhead,
+    transport,
 };
 use crate::{
     cloud::{Cloud, Context, Endpoint, Flags, Gpus, NamedGroup, Settings},
@@ -75,9 +76,11 @@ impl Settings for Config {
             external_id: self.external_id.clone(),
             endpoint: self.endpoint.clone(),
             overrides: self.cloud_config.as_deref().map(endpoints::read_overrides).transpose()?.unwrap_or_default(),
+            http: transport::http_client()?,
         };
+        let catalog = Catalog::new(&context.meter);
         let client = Client::new(access, context.meter);
-        let account = Account { client, catalog: Catalog::default(), memory_overhead: self.memory_overhead };
+        let account = Account { client, catalog, memory_overhead: self.memory_overhead };
         Ok(Arc::new(Aws { selection, account: Arc::new(account) }))
     }
 }

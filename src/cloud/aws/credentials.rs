@@ -1,7 +1,7 @@
 //! Turns the settings and the SDK's usual environment into clients for the three services.
 
 use aws_config::{BehaviorVersion, Region as SdkRegion, SdkConfig, retry::RetryConfig, sts::AssumeRoleProvider};
-use aws_sdk_autoscaling::config::SharedCredentialsProvider;
+use aws_sdk_autoscaling::config::{SharedCredentialsProvider, SharedHttpClient};
 
 use super::endpoints::{Overrides, Region};
 use crate::cloud::{CloudError, Endpoint, ErrorKind};
@@ -15,6 +15,7 @@ pub struct Access {
     pub external_id: Option<String>,
     pub endpoint: Option<Endpoint>,
     pub overrides: Overrides,
+    pub http: SharedHttpClient,
 }
 
 pub struct Session {
@@ -52,6 +53,7 @@ impl Access {
     async fn load(&self) -> SdkConfig {
         // This outranks AWS_MAX_ATTEMPTS. A terminate that is sent twice may lower the size twice.
         let mut loader = aws_config::defaults(BehaviorVersion::latest()).retry_config(RetryConfig::disabled());
+        loader = loader.http_client(self.http.clone());
         if let Some(region) = &self.region {
             loader = loader.region(SdkRegion::new(region.0.clone()));
         }

@@ -46,7 +46,9 @@ impl FromStr for TagSpec {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let malformed =
             || Invalid::new(text, "a list of tags, such as asg:tag=k8s.io/cluster-autoscaler/enabled,env=prod");
-        let items = text.strip_prefix("asg:tag=").ok_or_else(malformed)?.split(',').map(|item| {
+        let (_, tags) =
+            text.split_once('=').filter(|(word, _)| word.eq_ignore_ascii_case("asg:tag")).ok_or_else(malformed)?;
+        let items = tags.split(',').map(|item| {
             let (key, value) = item.split_once('=').unwrap_or((item, ""));
             if key.is_empty() { Err(malformed()) } else { Ok((key.to_owned(), value.to_owned())) }
         });
@@ -127,7 +129,7 @@ mod tests {
 
     #[test]
     fn keys_may_hold_colons_and_values_equals_signs() {
-        let spec: TagSpec = "asg:tag=eks:name=a=b,k,l=".parse().unwrap();
+        let spec: TagSpec = "ASG:Tag=eks:name=a=b,k,l=".parse().unwrap();
         assert_eq!(spec.items().collect::<Vec<_>>(), [("eks:name", Some("a=b")), ("k", None), ("l", None)]);
         for text in ["", "asg:tag", "asg:tag=", "asg:tag=a,", "asg:tag==v", "asg:name=a", "mig:tag=a", "tag=a"] {
             assert!(text.parse::<TagSpec>().is_err(), "{text}");

@@ -7,6 +7,7 @@ use aws_sdk_autoscaling::error::{ProvideErrorMetadata, SdkError};
 use crate::cloud::{
     CloudError, ErrorKind, Failure,
     FailureKind::{self, Limit, Other, Stockout},
+    reply,
 };
 
 /// Why launches fail: EC2's code, and lower-case phrases that stand for it in a message that has no code.
@@ -55,7 +56,7 @@ pub fn classify<E: ProvideErrorMetadata + Error + 'static>(action: &str, error: 
     match error {
         SdkError::ServiceError(answer) => {
             let (status, headers) = (answer.raw().status().as_u16(), answer.raw().headers());
-            let retry_after = headers.get("retry-after").and_then(|text| text.parse().ok()).map(Duration::from_secs);
+            let retry_after = reply::retry_after(|name| headers.get(name));
             let code = answer.err().code().map_or_else(|| format!("Http{status}"), str::to_owned);
             let message = answer.err().message().unwrap_or("the reply could not be understood");
             refusal(action, status, &code, message, retry_after)
@@ -104,6 +105,10 @@ fn no_answer(action: &str, error: &(dyn Error + 'static)) -> CloudError {
         (ErrorKind::NotApplied, "NoCredentials", "credentials could not be fetched".to_owned())
     } else if says(&["client error (Connect)", "HTTP connect timeout"]) {
         (ErrorKind::NotApplied, "Unreachable", format!("{action} could not be sent"))
+    } else if let Some(ours) =
+        iter::successors(Some(error), |&cause| cause.source()).find_map(|cause| cause.downcast_ref::<CloudError>())
+    {
+        return CloudError::new(ours.kind, ours.code(), &format!("{action}: {}", ours.message()));
     } else {
         (ErrorKind::Unknown, "NoAnswer", format!("{action} had no complete answer"))
     };
@@ -116,8 +121,18 @@ fn without_secrets(message: &str) -> &str {
     ends.into_iter().flatten().min().map_or(message, |end| &message[..end]).trim()
 }
 
-pub fn malformed(message: &str) -> CloudError {
-    CloudError::new(ErrorKind::Unknown, "MalformedReply", message)
+/// Whether AWS would not take the credentials themselves, whatever they might allow.
+pub fn refuses_credentials(error: &CloudError) -> bool {
+    matches!(
+        error.code(),
+        "ExpiredToken"
+            | "ExpiredTokenException"
+            | "RequestExpired"
+            | "InvalidClientTokenId"
+            | "InvalidToken"
+            | "AuthFailure"
+            | "UnrecognizedClientException"
+    )
 }
 
 pub fn not_found(message: &str) -> CloudError {

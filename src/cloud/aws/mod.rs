@@ -9,6 +9,7 @@ mod client;
 mod config;
 mod credentials;
 mod discovery;
+mod documents;
 mod endpoints;
 mod errors;
 mod group;
@@ -20,14 +21,18 @@ mod nodegroup;
 mod provider_id;
 mod reply;
 mod requirements;
+mod salvage;
 mod state;
 mod tags;
 mod template;
+mod transport;
 mod weights;
+mod xml;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
+use aws_sdk_autoscaling::types::AutoScalingGroup;
 
 pub use self::config::Config;
 use self::{
@@ -36,9 +41,10 @@ use self::{
     discovery::Selection,
     group::Group,
     kubelet::MemoryOverhead,
+    salvage::Unreadable,
     state::Described,
 };
-use super::{Cloud, CloudError, Idle, Listing, Observation, Reading};
+use super::{Cloud, CloudError, Idle, Listing, Observation, Reading, reply::malformed};
 
 struct Aws {
     selection: Selection,
@@ -108,13 +114,32 @@ impl Aws {
     }
 
     async fn describe(&self, query: GroupQuery<'_>, found: &mut Found) -> Result<(), CloudError> {
-        let keep_if_selected = |group| {
-            if let Some(selected) = self.selection.select(&group) {
-                let observation = state::describe(&group, selected).map(|it| self.observe(selected.name, it));
-                found.insert(selected.name.to_owned(), observation);
-            }
+        let client = &self.account.client;
+        let unreadable =
+            || malformed("the group's description lacks its name or sizes, or has a malformed field");
+        // Gives `None` for a group that is not ours, and `Some(None)` for one of which we cannot tell.
+        let judge = |listed: Result<AutoScalingGroup, Unreadable>| {
+            let group = listed.as_ref().unwrap_or_else(|Unreadable(identity)| identity);
+            let name = group.auto_scaling_group_name().filter(|name| !name.is_empty());
+            let Some(selected) = self.selection.select(group) else {
+                if listed.is_err() || name.is_none() {
+                    client.meter().skipped("groups", name, &unreadable());
+                }
+                return name.is_none().then_some(None);
+            };
+            let described = if listed.is_ok() { state::describe(group, selected) } else { Err(unreadable()) };
+            Some(Some((selected.name.to_owned(), described.map(|it| self.observe(selected.name, it)))))
         };
-        self.account.client.describe_groups(query, keep_if_selected).await
+        let groups = client.describe_groups(query, judge).await?;
+        let has_nameless = groups.iter().any(Option::is_none);
+        found.extend(groups.into_iter().flatten());
+        // Any group that seems to be missing may be the one without a name.
+        if let (GroupQuery::Named(names), true) = (query, has_nameless) {
+            for name in names {
+                found.entry(name.clone()).or_insert_with(|| Err(unreadable()));
+            }
+        }
+        Ok(())
     }
 
     fn observe(&self, name: &str, described: Described) -> Observation {

@@ -1,7 +1,6 @@
 //! What a raw reply says and the SDK's model of it does not.
 
 use std::{
-    fmt::Debug,
     sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
@@ -11,30 +10,28 @@ use aws_sdk_autoscaling::{
         ConfigBag, Intercept, RuntimeComponents, http::HttpResponse,
         interceptors::AfterDeserializationInterceptorContextRef,
     },
-    error::BoxError,
-    primitives::{DateTime, DateTimeFormat},
+    error::{BoxError, SdkError},
 };
+use aws_smithy_types::body::SdkBody;
 
-/// An interceptor that keeps one fact about the reply to one request.
-#[derive(Debug, Clone)]
-pub struct Peek<T> {
-    look: fn(&HttpResponse) -> Option<T>,
-    seen: Arc<OnceLock<T>>,
-}
+/// An interceptor that keeps the reply to one request.
+#[derive(Debug, Clone, Default)]
+pub struct Raw(Arc<OnceLock<(Option<SdkBody>, Option<SystemTime>)>>);
 
-impl<T: Copy> Peek<T> {
-    pub fn new(look: fn(&HttpResponse) -> Option<T>) -> Self {
-        Self { look, seen: Arc::default() }
+impl Raw {
+    pub fn xml(&self) -> &str {
+        self.0.get().and_then(|(body, _)| str::from_utf8(body.as_ref()?.bytes()?).ok()).unwrap_or_default()
     }
 
-    pub fn seen(&self) -> Option<T> {
-        self.seen.get().copied()
+    /// When it arrived, by AWS's clock if it tells.
+    pub fn time(&self) -> SystemTime {
+        self.0.get().and_then(|(_, time)| *time).unwrap_or_else(SystemTime::now)
     }
 }
 
-impl<T: Debug + Send + Sync> Intercept for Peek<T> {
+impl Intercept for Raw {
     fn name(&self) -> &'static str {
-        "Peek"
+        "Raw"
     }
 
     fn read_after_deserialization(
@@ -43,23 +40,28 @@ impl<T: Debug + Send + Sync> Intercept for Peek<T> {
         _: &RuntimeComponents,
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
-        if let Some(fact) = (self.look)(context.response()) {
-            self.seen.get_or_init(|| fact);
-        }
+        self.0.get_or_init(|| (context.response().body().try_clone(), cloud_time(context.response())));
         Ok(())
     }
 }
 
-/// The time by AWS's clock. The `Date` header gives the second, and our own clock the place within it.
-pub fn cloud_time(reply: &HttpResponse) -> Option<SystemTime> {
-    let date = DateTime::from_str(reply.headers().get("date")?, DateTimeFormat::HttpDate).ok()?;
-    let second = SystemTime::try_from(date).ok()?;
+/// The `Date` header gives the second, and our own clock the place within it.
+fn cloud_time(reply: &HttpResponse) -> Option<SystemTime> {
+    let second = httpdate::parse_http_date(reply.headers().get("date")?).ok()?;
     Some(SystemTime::now().clamp(second, second.checked_add(Duration::from_secs(1))?))
 }
 
-/// How many groups of a page state all their sizes, or `None` if it has no list of groups. The SDK makes up a zero
-/// for a missing size and an empty list for a missing one, and a write computed from either could empty a group.
-pub fn groups_with_sizes(reply: &HttpResponse) -> Option<usize> {
-    let xml = str::from_utf8(reply.body().bytes()?).ok().filter(|xml| xml.contains("<AutoScalingGroups"))?;
-    ["</DesiredCapacity>", "</MinSize>", "</MaxSize>"].map(|element| xml.matches(element).count()).into_iter().min()
+/// How many groups state all their sizes. The SDK makes up a zero for a missing size, and a write computed from that
+/// could empty a group.
+pub fn groups_with_sizes(xml: &str) -> usize {
+    let counts = ["</DesiredCapacity>", "</MinSize>", "</MaxSize>"].map(|element| xml.matches(element).count());
+    counts.into_iter().min().unwrap_or(0)
+}
+
+/// Makes `None` of a successful reply that the SDK could not parse.
+pub fn if_parsed<T, E>(result: Result<T, SdkError<E>>) -> Result<Option<T>, SdkError<E>> {
+    match result {
+        Err(SdkError::ServiceError(error)) if error.raw().status().is_success() => Ok(None),
+        result => result.map(Some),
+    }
 }

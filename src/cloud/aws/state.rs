@@ -4,10 +4,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup, SuspendedProcess};
 
-use super::{
-    activities::Listed, discovery::Selected, errors, provider_id, tags::Tags, template::Blueprint, weights::Weight,
+use super::{activities::Listed, discovery::Selected, provider_id, tags::Tags, template::Blueprint, weights::Weight};
+use crate::cloud::{
+    Bounds, CloudError, Failure, FailureKind, GroupState, Instance, InstanceState, MAX_GROUP_SIZE,
+    machines::{self, Entry},
+    reply,
 };
-use crate::cloud::{Bounds, CloudError, Failure, FailureKind, GroupState, Instance, InstanceState, MAX_GROUP_SIZE};
 
 const UNEQUAL_WEIGHTS: &str = "its capacity is counted in units and its machines do not all weigh the same; count \
                                instances, or give each weight a group of its own";
@@ -26,7 +28,7 @@ pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>) -> Result<Desc
     let tags = Tags::of(group, &mut state.warnings);
     state.options = tags.patch.options;
     state.resource = group.auto_scaling_group_arn().unwrap_or(selected.name).to_owned();
-    state.instances = Some(group.instances().iter().filter_map(listed).collect::<Result<_, _>>()?);
+    machines::record(&mut state, group.instances().iter().filter_map(listed));
 
     let live = || group.instances().iter().filter(|instance| fills_capacity(lifecycle_of(instance)));
     let live_count = u32::try_from(live().count()).unwrap_or(u32::MAX);
@@ -61,11 +63,14 @@ fn lifecycle_of(instance: &sdk::Instance) -> &str {
     instance.lifecycle_state().map_or("", |state| state.as_str())
 }
 
-fn listed(instance: &sdk::Instance) -> Option<Result<Instance, CloudError>> {
+fn listed(instance: &sdk::Instance) -> Option<Entry> {
     let state = instance_state(lifecycle_of(instance))?;
     Some(match [instance.availability_zone(), instance.instance_id()].map(Option::unwrap_or_default) {
-        ["", _] | [_, ""] => Err(errors::malformed("one of the group's instances has no id or no zone")),
-        [zone, id] => Ok(Instance { id: provider_id::build(zone, id), state }),
+        ["", id] => Entry::Unreadable(Some(id.to_owned())),
+        [zone, id] => match provider_id::build(zone, id) {
+            built if provider_id::instance_of(&built).is_some() => Entry::Read(Instance { id: built, state }),
+            _ => Entry::Unreadable(Some(id.to_owned())),
+        },
     })
 }
 
@@ -75,7 +80,7 @@ fn set_sizes(
     weight: Weight,
     configured: Option<Bounds>,
 ) -> Result<(), CloudError> {
-    let impossible = || errors::malformed("the group's MinSize, MaxSize or DesiredCapacity is out of range");
+    let impossible = || reply::malformed("the group's MinSize, MaxSize or DesiredCapacity is out of range");
     let units = |size: Option<i32>| size.and_then(|size| u32::try_from(size).ok()).ok_or_else(impossible);
     let min = weight.machines_for(units(group.min_size)?);
     let max = weight.machines_within(units(group.max_size)?).min(MAX_GROUP_SIZE).max(min);

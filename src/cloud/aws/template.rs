@@ -172,7 +172,7 @@ impl<'a> Draft<'a> {
         let machine_type = machine.as_ref().map(|machine| &machine.name).or(self.type_names.first());
         let mut template = Template::new(Machine {
             machine_type: machine_type.map_or("", String::as_str),
-            region: client.region().await?,
+            region: &client.region().await?,
             zone,
             os: if family == Some(Family::Windows) { "windows" } else { "linux" },
             arch: machine.as_ref().map_or("amd64", |machine| machine.arch),

@@ -1,9 +1,12 @@
 //! What AKS adds to a node, and holds back on it, that the scale set does not say.
 
-use serde::Deserialize;
+use std::str::FromStr;
 
 use super::scale_set::Blueprint;
-use crate::node::{Effect, Quantity, Taint, Template, resource};
+use crate::node::{
+    Effect, Invalid, Quantity, Taint, Template, resource,
+    scalar::{deserialize_from_str, parse_word},
+};
 
 pub const ACCELERATOR: &str = "kubernetes.azure.com/accelerator";
 const POOL_TAG: &str = "aks-managed-poolName";
@@ -17,8 +20,7 @@ pub struct Assumptions {
     pub max_pods: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Reservations {
     #[default]
     None,
@@ -27,6 +29,17 @@ pub enum Reservations {
     /// Before that, by the machine's size.
     Legacy,
 }
+
+impl FromStr for Reservations {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let words = [("none", Self::None), ("current", Self::Current), ("legacy", Self::Legacy)];
+        parse_word(text, &words, "none, current or legacy")
+    }
+}
+
+deserialize_from_str!(Reservations);
 
 pub fn predict_labels(template: &mut Template, blueprint: &Blueprint) {
     let has_gpu = template.capacity.get(resource::NVIDIA_GPU).is_some_and(|count| *count > Quantity::ZERO);

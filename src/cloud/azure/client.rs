@@ -1,26 +1,33 @@
 //! The calls that we make to Resource Manager, each paced and counted.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use azure_core_legacy::{Continuable, Pageable, RetryOptions, TransportOptions};
-use azure_mgmt_compute::models::{
-    ResourceSku, Sku, VirtualMachineScaleSetUpdate, VirtualMachineScaleSetVmInstanceRequiredIDs,
-};
-use futures::StreamExt;
+use http::Method;
+use reqwest::{RequestBuilder, Url};
+use serde_json::json;
 
 use super::{
     errors,
-    limits::{Limits, SetLimits, Urgency},
+    limits::{Buckets, Limits, SetLimits, Urgency},
     names::{ResourceGroup, Subscription},
     operation::{self, Monitor},
     scale_set::{Mode, ScaleSet},
     state,
-    transport::{NoCredential, Transport},
+    transport::Transport,
 };
-use crate::cloud::{Accepted, CloudError, Instance, Meter, Pacer, Progress, Quiet};
+use crate::cloud::{
+    Accepted, CloudError, Meter, Pacer, Progress, Quiet,
+    json::Object,
+    machines::Entry,
+    reply::{self, Page},
+    rest::Reply,
+};
 
-/// Far more than Azure's own limits can fill, so only a list that goes in circles gets here.
-const MOST_PAGES: usize = 200;
+/// The versions that the SDK's models describe.
+const VERSION: (&str, &str) = ("api-version", "2024-07-01");
+const SKUS_VERSION: (&str, &str) = ("api-version", "2021-07-01");
+
+const SETS: &str = "virtualMachineScaleSets";
 
 /// A call's name in metrics, and the right that it needs.
 #[derive(Clone, Copy)]
@@ -37,8 +44,7 @@ const GET_OPERATION: Call = Call("GetOperation", "locations/operations/read on t
 const LIST_SKUS: Call = Call("ListSkus", "skus/read on the subscription");
 
 pub struct Client {
-    sdk: azure_mgmt_compute::Client,
-    transport: Arc<Transport>,
+    transport: Transport,
     subscription: Subscription,
     resource_group: ResourceGroup,
     meter: Meter,
@@ -46,104 +52,86 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(
-        transport: Transport,
-        subscription: Subscription,
-        resource_group: ResourceGroup,
-        meter: Meter,
-    ) -> anyhow::Result<Self> {
-        let transport = Arc::new(transport);
-        let sdk = azure_mgmt_compute::Client::builder(Arc::new(NoCredential))
-            .endpoint(transport.endpoint().clone())
-            .retry(RetryOptions::none())
-            .transport(TransportOptions::new(transport.clone()))
-            .build()?;
-        Ok(Self { sdk, transport, subscription, resource_group, meter, limits: Limits::default() })
+    pub fn new(transport: Transport, subscription: Subscription, resource_group: ResourceGroup, meter: Meter) -> Self {
+        Self { transport, subscription, resource_group, meter, limits: Limits::default() }
     }
 
     pub fn resource_group(&self) -> &ResourceGroup {
         &self.resource_group
     }
 
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
     pub fn set_id(&self, name: &str) -> String {
-        let Self { subscription, resource_group, .. } = self;
-        format!(
-            "/subscriptions/{subscription}/resourceGroups/{resource_group}\
-             /providers/Microsoft.Compute/virtualMachineScaleSets/{name}"
-        )
+        format!("{}/{SETS}/{name}", self.provider())
     }
 
     pub fn quiet(&self, set: &ScaleSet, own: &SetLimits) -> Quiet {
         let Limits { reads, writes, gets, updates, deletes, .. } = &self.limits;
-        let lists = if set.mode == Mode::Uniform { &self.limits.lists } else { &self.limits.flexible_lists };
-        let lists = lists.for_urgency(Urgency::Fresh).0;
+        let lists = Pacer::quiet(&self.vm_list_buckets(set, own, Urgency::Fresh).all());
         Quiet {
-            growth: Pacer::quiet(&[&own.gets, gets, lists, reads, &own.updates, updates, writes]),
+            growth: Pacer::quiet(&[&own.gets, gets, reads, &own.updates, updates, writes]).max(lists),
             deletes: Pacer::quiet(&[&own.deletes, deletes, writes]),
         }
     }
 
+    /// Leaves out an item that is no scale set with a name.
     pub async fn list_sets(&self) -> Result<Vec<ScaleSet>, CloudError> {
-        let request = self.sdk.virtual_machine_scale_sets_client().list(&self.resource_group, &self.subscription);
-        let (bucket, share) = self.limits.lists.for_urgency(Urgency::Routine);
-        self.pages(LIST_SETS, bucket, share, request.into_stream(), |page| {
-            page.value.into_iter().map(ScaleSet::try_from).collect()
-        })
-        .await
+        let buckets = self.limits.list(&self.limits.lists, Urgency::Routine);
+        let read = |item: &Object| {
+            let skip = |error: &_| self.meter.skipped("scale_sets", item.text("id").as_deref(), error);
+            ScaleSet::read(item).inspect_err(skip).ok()
+        };
+        Ok(self.list(LIST_SETS, buckets, self.url(&[SETS], &[]), is_set, read).await?.0)
     }
 
     pub async fn get_set(&self, name: &str, own: &SetLimits) -> Result<ScaleSet, CloudError> {
-        let request = self.sdk.virtual_machine_scale_sets_client().get(&self.resource_group, name, &self.subscription);
-        let buckets = [&own.gets, &self.limits.gets, &self.limits.reads];
-        self.call(GET_SET, &buckets, async { request.send().await?.into_body().await }).await?.try_into()
+        let request = self.transport.request(Method::GET, self.url(&[SETS, name], &[]))?;
+        let buckets = self.limits.read(&self.limits.gets).and_own(&own.gets);
+        self.call(GET_SET, buckets, request, |reply| the_set(name, &reply)).await
     }
 
-    pub async fn list_vms(&self, set: &ScaleSet, urgency: Urgency) -> Result<Vec<Instance>, CloudError> {
-        let (group, subscription) = (&self.resource_group, &self.subscription);
-        match set.mode {
-            Mode::Uniform => {
-                let request = self.sdk.virtual_machine_scale_set_v_ms_client().list(group, &set.name, subscription);
-                let (bucket, share) = self.limits.lists.for_urgency(urgency);
-                self.pages(LIST_SET_VMS, bucket, share, request.expand("instanceView").into_stream(), |page| {
-                    page.value.iter().map(state::uniform_instance).collect()
-                })
-                .await
-            }
+    pub async fn list_vms(&self, set: &ScaleSet, own: &SetLimits, urgency: Urgency) -> Result<Vec<Entry>, CloudError> {
+        let with_view = ("$expand", "instanceView");
+        let (call, url) = match set.mode {
+            Mode::Uniform => (LIST_SET_VMS, self.url(&[SETS, &set.name, "virtualMachines"], &[with_view])),
             Mode::Flexible => {
                 let filter = format!("'virtualMachineScaleSet/id' eq '{}'", self.set_id(&set.name));
-                let request = self.sdk.virtual_machines_client().list(group, subscription).filter(filter);
-                let (bucket, share) = self.limits.flexible_lists.for_urgency(urgency);
-                self.pages(LIST_VMS, bucket, share, request.expand("instanceView").into_stream(), |page| {
-                    page.value.iter().map(state::flexible_instance).collect()
-                })
-                .await
+                (LIST_VMS, self.url(&["virtualMachines"], &[("$filter", &filter), with_view]))
             }
-        }
+        };
+        let buckets = self.vm_list_buckets(set, own, urgency);
+        let is_its_vm = |id: &str| set.vm(id).is_some();
+        let (vms, pages) = self.list(call, buckets, url, is_its_vm, |item| Some(state::machine(set, item))).await?;
+        own.listed(pages);
+        Ok(vms)
     }
 
     /// What `keep` makes of each thing that is sold in `region`.
-    pub async fn list_skus<T>(&self, region: &str, keep: fn(&ResourceSku) -> Option<T>) -> Result<Vec<T>, CloudError> {
-        let request =
-            self.sdk.resource_skus_client().list(&self.subscription).filter(format!("location eq '{region}'"));
-        self.pages(LIST_SKUS, &self.limits.skus, None, request.into_stream(), |page| {
-            Ok(page.value.iter().filter_map(keep).collect())
-        })
-        .await
+    pub async fn list_skus<T>(&self, region: &str, keep: impl Fn(&Object) -> Option<T>) -> Result<Vec<T>, CloudError> {
+        let path = format!("/subscriptions/{}/providers/Microsoft.Compute/skus", self.subscription);
+        let url = self.transport.url(&path, &[], &[SKUS_VERSION, ("$filter", &format!("location eq '{region}'"))]);
+        // A SKU is no resource, so whatever has a resource's id is something else.
+        Ok(self.list(LIST_SKUS, self.limits.read(&self.limits.skus), url, |_| false, keep).await?.0)
     }
 
     /// Sends nothing but the capacity. More of the model would undo other writers' changes, and would need rights on
     /// the subnets and images that it names.
     pub async fn set_capacity(&self, set: &ScaleSet, capacity: u32, own: &SetLimits) -> Result<Accepted, CloudError> {
-        let sku = Sku { capacity: Some(capacity.into()), ..Sku::default() };
-        let body = VirtualMachineScaleSetUpdate { sku: Some(sku), ..Default::default() };
-        let sets = self.sdk.virtual_machine_scale_sets_client();
-        let mut request = sets.update(&self.resource_group, &set.name, body, &self.subscription);
+        let mut request = self.transport.request(Method::PATCH, self.url(&[SETS, &set.name], &[]))?;
         if let Some(etag) = &set.etag {
-            request = request.if_match(etag);
+            request = request.header(http::header::IF_MATCH, etag);
         }
-        // Awaiting the builder itself would poll by repeating the PATCH.
-        let buckets = [&own.updates, &self.limits.updates, &self.limits.writes];
-        Ok(operation::accepted(self.call(UPDATE_SET, &buckets, request.send()).await?.as_raw_response()))
+        let buckets = self.limits.write(&self.limits.updates).and_own(&own.updates);
+        self.call(UPDATE_SET, buckets, request.json(&json!({"sku": {"capacity": capacity}})), |reply| {
+            if !operation::is_bare_acceptance(&reply) {
+                the_set(&set.name, &reply)?;
+            }
+            Ok(operation::accepted(&reply))
+        })
+        .await
     }
 
     pub async fn delete_vms(
@@ -153,117 +141,98 @@ impl Client {
         force: bool,
         own: &SetLimits,
     ) -> Result<Accepted, CloudError> {
-        let body = VirtualMachineScaleSetVmInstanceRequiredIDs::new(names.to_vec());
-        let sets = self.sdk.virtual_machine_scale_sets_client();
-        let mut request = sets.delete_instances(&self.resource_group, &set.name, body, &self.subscription);
-        if force {
-            request = request.force_deletion(true);
-        }
-        let buckets = [&own.deletes, &self.limits.deletes, &self.limits.writes];
-        Ok(operation::accepted(self.call(DELETE_VMS, &buckets, request.send()).await?.as_raw_response()))
+        let url = self.url(&[SETS, &set.name, "delete"], force.then_some(("forceDeletion", "true")).as_slice());
+        let request = self.transport.request(Method::POST, url)?.json(&json!({"instanceIds": names}));
+        let buckets = self.limits.write(&self.limits.deletes).and_own(&own.deletes);
+        self.call(DELETE_VMS, buckets, request, |reply| match operation::is_bare_acceptance(&reply) {
+            true => Ok(operation::accepted(&reply)),
+            false => Err(reply::unexpected("Azure's acceptance of a delete")),
+        })
+        .await
     }
 
-    /// The SDK has no call for this.
     pub async fn progress(&self, monitor: &Monitor) -> Result<Progress, CloudError> {
-        let buckets = [&self.limits.operations, &self.limits.reads];
-        monitor.progress(self.metered(GET_OPERATION, &buckets, self.transport.get(&monitor.url)).await)
+        let request = self.transport.request(Method::GET, monitor.url.clone())?;
+        let answer = self.call(GET_OPERATION, self.limits.operation(), request, |reply| monitor.progress(&reply)).await;
+        answer.or_else(|error| monitor.progress_from_refusal(error))
     }
 
-    /// Converts a list page by page. If any page fails, the list has failed.
-    async fn pages<Page: Continuable, T>(
+    fn provider(&self) -> String {
+        let Self { subscription, resource_group, .. } = self;
+        format!("/subscriptions/{subscription}/resourceGroups/{resource_group}/providers/Microsoft.Compute")
+    }
+
+    fn url(&self, path: &[&str], query: &[(&str, &str)]) -> Url {
+        self.transport.url(&self.provider(), path, &[&[VERSION], query].concat())
+    }
+
+    fn vm_list_buckets<'a>(&'a self, set: &ScaleSet, own: &'a SetLimits, urgency: Urgency) -> Buckets<'a> {
+        match set.mode {
+            Mode::Uniform => self.limits.list(&self.limits.lists, urgency).and_own(&own.lists),
+            Mode::Flexible => self.limits.list(&self.limits.flexible_lists, urgency).and_own(&own.flexible_lists),
+        }
+    }
+
+    /// What `keep` makes of a list's items, and how many pages it took. `belongs` judges a resource's id.
+    async fn list<T>(
         &self,
         call: Call,
-        bucket: &Pacer,
-        share: Option<&Pacer>,
-        mut pages: Pageable<Page, azure_core_legacy::Error>,
-        convert: impl Fn(Page) -> Result<Vec<T>, CloudError>,
-    ) -> Result<Vec<T>, CloudError> {
-        let mut items = Vec::new();
-        for _ in 0..MOST_PAGES {
-            if let Some(share) = share {
-                share.admit().await?;
-            }
-            let page = self.call(call, &[bucket, &self.limits.reads], async { pages.next().await.transpose() }).await?;
-            let Some(page) = page else { return Ok(items) };
-            let is_last = page.continuation().is_none();
-            items.extend(convert(page)?);
-            if is_last {
-                return Ok(items);
-            }
-        }
-        Err(errors::malformed(&format!("{} did not end after {MOST_PAGES} pages", call.0)))
+        buckets: Buckets<'_>,
+        first: Url,
+        belongs: impl Fn(&str) -> bool,
+        keep: impl Fn(&Object) -> Option<T>,
+    ) -> Result<(Vec<T>, u32), CloudError> {
+        let pages = AtomicU32::new(0);
+        let items = reply::all_pages(|link| async {
+            pages.fetch_add(1, Relaxed);
+            let url = link.map_or_else(|| Ok(first.clone()), |link| first.join(&link));
+            let url = url.map_err(|_| reply::malformed("the link to the next page is not a URL"))?;
+            let request = self.transport.request(Method::GET, url)?;
+            self.call(call, buckets, request, |reply| page(&reply, &belongs, &keep)).await
+        })
+        .await?;
+        Ok((items, pages.into_inner()))
     }
 
     async fn call<T>(
         &self,
-        call: Call,
-        buckets: &[&Pacer],
-        request: impl Future<Output = azure_core_legacy::Result<T>>,
-    ) -> Result<T, CloudError> {
-        self.metered(call, buckets, async { request.await.map_err(errors::from_sdk) }).await
-    }
-
-    async fn metered<T>(
-        &self,
         Call(name, right): Call,
-        buckets: &[&Pacer],
-        request: impl Future<Output = Result<T, CloudError>>,
+        buckets: Buckets<'_>,
+        request: RequestBuilder,
+        read: impl FnOnce(Reply) -> Result<T, CloudError>,
     ) -> Result<T, CloudError> {
-        self.meter.call(name, buckets, request).await.map_err(|error| errors::naming_right(error, right))
+        let sent = Box::pin(async { read(self.transport.send(request, |refusal| buckets.silence(refusal)).await?) });
+        let result = self.meter.call_silencing_none(name, &buckets.all(), sent).await;
+        result.map_err(|error| errors::naming_right(error, right))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::time::UNIX_EPOCH;
-
-    use axum::{Router, http::HeaderMap};
-    use azure_core::credentials::{AccessToken, TokenCredential, TokenRequestOptions};
-    use serde_json::json;
-    use tokio::net::TcpListener;
-
-    use super::*;
-    use crate::cloud::azure::{credentials::Credentials, realm::Realm, transport::http_client};
-
-    #[derive(Debug)]
-    struct FixedToken;
-
-    #[async_trait::async_trait]
-    impl TokenCredential for FixedToken {
-        async fn get_token(&self, _: &[&str], _: Option<TokenRequestOptions<'_>>) -> azure_core::Result<AccessToken> {
-            Ok(AccessToken::new("hush", UNIX_EPOCH.into()))
-        }
+/// Every list has the same form, so only its items show that a page is of the wrong one.
+fn page<T>(
+    reply: &Reply,
+    belongs: impl Fn(&str) -> bool,
+    keep: impl Fn(&Object) -> Option<T>,
+) -> Result<Page<T>, CloudError> {
+    let (document, wrong) = (Object::parse(&reply.body)?, || reply::unexpected("the list that was asked for"));
+    let listed = || document.items("value")?.ok_or_else(wrong);
+    let is_foreign = |item: Object| item.text("id").is_some_and(|id| is_resource(&id) && !belongs(&id));
+    let mut items = listed()?.peekable();
+    if items.peek().is_some() && items.all(is_foreign) {
+        return Err(wrong());
     }
+    Ok(Page { items: listed()?.filter_map(|item| keep(&item)).collect(), next: document.get("nextLink")? })
+}
 
-    /// A client of a server on loopback that gives one answer to whoever has the token.
-    async fn answered_with(body: serde_json::Value) -> Client {
-        let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let endpoint = format!("http://{}", socket.local_addr().unwrap()).parse().unwrap();
-        let router = Router::new().fallback(async move |headers: HeaderMap| {
-            assert_eq!(headers["authorization"], "Bearer hush");
-            body.to_string()
-        });
-        tokio::spawn(axum::serve(socket, router).into_future());
+fn the_set(name: &str, reply: &Reply) -> Result<ScaleSet, CloudError> {
+    let set = ScaleSet::read(&Object::parse(&reply.body)?).ok();
+    let set = set.filter(|set| set.name.to_lowercase() == name.to_lowercase());
+    set.ok_or_else(|| reply::unexpected(&format!("scale set {name}")))
+}
 
-        let http = http_client().no_proxy().tls_certs_only([]).build().unwrap();
-        let transport = Transport::new(http, endpoint, Credentials::from_source(Arc::new(FixedToken), Realm::PUBLIC));
-        let meter = Meter::register(&mut Default::default());
-        Client::new(transport, "s".parse().unwrap(), "g".parse().unwrap(), meter).unwrap()
-    }
+fn is_resource(id: &str) -> bool {
+    id.to_ascii_lowercase().starts_with("/subscriptions/")
+}
 
-    /// The server's own log filter would hide a leak, so this listens to everything. One test makes both checks,
-    /// because tracing can miss a call site that another thread reaches first.
-    #[tokio::test]
-    async fn the_sdk_never_sees_the_token_and_cannot_page_for_ever() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-        let _listening = tracing::subscriber::set_default(subscriber.with_writer(file.reopen().unwrap()).finish());
-
-        assert!(answered_with(json!({"value": [], "nextLink": ""})).await.list_sets().await.unwrap().is_empty());
-        let log = std::fs::read_to_string(&file).unwrap();
-        assert!(log.contains("Bearer none") && !log.contains("hush"), "{log}");
-
-        let error = answered_with(json!({"value": [], "nextLink": "/again"})).await.list_sets().await.unwrap_err();
-        assert!(error.message().contains("did not end"), "{error}");
-    }
+fn is_set(id: &str) -> bool {
+    id.rsplit('/').nth(1).is_some_and(|kind| kind.eq_ignore_ascii_case(SETS))
 }

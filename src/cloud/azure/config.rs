@@ -15,10 +15,10 @@ use super::{
     machine_types::MachineTypes,
     names::{ResourceGroup, SetName, Subscription},
     realm::{Endpoint, Realm},
-    transport::{Transport, http_client},
+    transport::Transport,
 };
 use crate::{
-    cloud::{Cloud, Context, Flags, Gpus, NamedGroup, Settings},
+    cloud::{Cloud, Context, Flags, Gpus, NamedGroup, Settings, rest},
     node::{Invalid, scalar},
 };
 
@@ -71,11 +71,11 @@ impl Settings for Config {
             .with_context(|| format!("no resource group is given: set {}", Key::RESOURCE_GROUP))?;
         let Endpoint(endpoint) = self.endpoint.clone().map_or_else(|| realm.resource_manager.parse(), Ok)?;
 
-        let http = http_client().build().context("cannot set up HTTPS")?;
+        let http = rest::client().build().context("cannot set up HTTPS")?;
         let credentials = Credentials::new(&inherited, realm, &http)?;
         let transport = Transport::new(http, endpoint, credentials);
         let account = Account {
-            client: Client::new(transport, subscription, resource_group, context.meter)?,
+            client: Client::new(transport, subscription, resource_group, context.meter),
             machine_types: MachineTypes::default(),
             assumptions: Assumptions {
                 labels: self.aks_labels.or(inherited.flag(Key::AKS_LABELS)?).unwrap_or(true),

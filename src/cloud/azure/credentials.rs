@@ -3,60 +3,99 @@
 use std::{error::Error, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
+use async_trait::async_trait;
 use azure_core::{
     cloud::CustomConfiguration,
     credentials::{Secret, TokenCredential},
     error::ErrorKind as SdkErrorKind,
-    http::{ClientOptions, RetryOptions, Transport},
+    http::{AsyncRawResponse, ClientOptions, HttpClient, Request, RetryOptions, Transport},
 };
 use azure_identity::{
     ClientAssertionCredentialOptions, ClientSecretCredential, ClientSecretCredentialOptions, ManagedIdentityCredential,
     ManagedIdentityCredentialOptions, UserAssignedId, WorkloadIdentityCredential, WorkloadIdentityCredentialOptions,
 };
+use futures::TryStreamExt;
+use http_body_util::StreamBody;
+use hyper::body::Frame;
 use tokio::time::timeout;
 
 use super::{
     cloud_config::{CloudConfig, Key},
     realm::Realm,
-    transport::http_client,
 };
-use crate::cloud::{CloudError, ErrorKind};
+use crate::cloud::{
+    CloudError, ErrorKind,
+    json::Object,
+    login::{Login, Opened},
+    reply, rest,
+};
 
 /// Shorter than a call's own limit, so that a write that never had a token is known to be unsent.
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 
+type Source = Arc<dyn TokenCredential>;
+
 pub struct Credentials {
-    source: Arc<dyn TokenCredential>,
+    identity: Identity,
+    options: ClientOptions,
+    login: Login<Source>,
     scope: String,
 }
 
 impl Credentials {
     pub fn new(config: &CloudConfig, realm: Realm, http: &reqwest::Client) -> anyhow::Result<Self> {
+        let identity = Identity::choose(config)?;
+        let http = match identity {
+            // The metadata service is link-local, so a proxy would reach its own or none.
+            Identity::Managed(_) => rest::client().no_proxy().build()?,
+            _ => http.clone(),
+        };
         let mut cloud = CustomConfiguration::default();
         cloud.authority_host = config.get(Key::AUTHORITY).map_or(realm.authority, |host| &host.text).to_owned();
         let options = ClientOptions {
             cloud: Some(Arc::new(cloud.into())),
             retry: RetryOptions::none(),
-            transport: Some(Transport::new(Arc::new(http.clone()))),
+            transport: Some(Transport::new(Arc::new(Capped(http)))),
             ..ClientOptions::default()
         };
-        Ok(Self::from_source(Identity::choose(config)?.into_source(options)?, realm))
+        // What the SDK finds wrong with the settings should stop the start.
+        identity.clone().into_source(options.clone())?;
+        Ok(Self { identity, options, login: Login::default(), scope: realm.scope() })
     }
 
-    pub fn from_source(source: Arc<dyn TokenCredential>, realm: Realm) -> Self {
-        Self { source, scope: realm.scope() }
-    }
-
-    /// The SDK keeps a token until shortly before it expires.
-    pub async fn token(&self) -> Result<Secret, CloudError> {
-        match timeout(TOKEN_TIMEOUT, self.source.get_token(&[&self.scope], None)).await {
-            Ok(Ok(token)) => Ok(token.token),
+    /// A token, and the source to tell what Azure made of it. The SDK keeps one until shortly before it expires.
+    pub async fn token(&self) -> Result<(Secret, Arc<Opened<Source>>), CloudError> {
+        let open = || async {
+            let source = self.identity.clone().into_source(self.options.clone());
+            source.map_err(|error| CloudError::caused_by(ErrorKind::NotApplied, "NoToken", &*error))
+        };
+        let source = self.login.get(open).await?;
+        let answer = timeout(TOKEN_TIMEOUT, source.get_token(&[&self.scope], None)).await;
+        match answer {
+            Ok(Ok(token)) => Ok((token.token, source)),
             Ok(Err(error)) => {
                 let kind = if is_passing(&error) { ErrorKind::NotApplied } else { ErrorKind::Denied };
                 Err(CloudError::caused_by(kind, "NoToken", &error))
             }
             Err(_) => Err(CloudError::new(ErrorKind::NotApplied, "NoToken", "the identity service did not answer")),
         }
+    }
+}
+
+/// Hands the SDK only replies that are short, and successes that have a token in them.
+#[derive(Debug)]
+struct Capped(reqwest::Client);
+
+#[async_trait]
+impl HttpClient for Capped {
+    async fn execute_request(&self, request: &Request) -> azure_core::Result<AsyncRawResponse> {
+        let (status, headers, body) = self.0.execute_request(request).await?.deconstruct();
+        let body = reply::read(StreamBody::new(body.map_ok(Frame::data)), reply::SHORT_BYTES).await.and_then(|body| {
+            let has_token = || Object::parse(&body).is_ok_and(|reply| reply.text("access_token").is_some());
+            if !status.is_success() || has_token() { Ok(body) } else { Err(reply::unexpected("a token")) }
+        });
+        let body = body.map_err(|error| azure_core::Error::new(SdkErrorKind::Io, error))?;
+        Ok(AsyncRawResponse::from_bytes(status, headers, body))
     }
 }
 
@@ -68,7 +107,7 @@ fn is_passing(error: &azure_core::Error) -> bool {
     })
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Identity {
     Workload { tenant: String, client: String, token_file: PathBuf },
     Managed(Option<UserAssignedId>),
@@ -107,7 +146,7 @@ impl Identity {
         }
     }
 
-    fn into_source(self, mut client_options: ClientOptions) -> anyhow::Result<Arc<dyn TokenCredential>> {
+    fn into_source(self, client_options: ClientOptions) -> anyhow::Result<Source> {
         Ok(match self {
             Self::Workload { tenant, client, token_file } => {
                 WorkloadIdentityCredential::new(Some(WorkloadIdentityCredentialOptions {
@@ -118,8 +157,6 @@ impl Identity {
                 }))?
             }
             Self::Managed(user_assigned_id) => {
-                // The metadata service is link-local, so a proxy would reach its own or none.
-                client_options.transport = Some(Transport::new(Arc::new(http_client().no_proxy().build()?)));
                 ManagedIdentityCredential::new(Some(ManagedIdentityCredentialOptions {
                     user_assigned_id,
                     client_options,

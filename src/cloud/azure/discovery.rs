@@ -26,7 +26,9 @@ impl FromStr for Spec {
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
         let malformed = || Invalid::new(text, "a selector such as label:cluster-autoscaler-name=prod,min=0,max=10");
-        let pairs = text.strip_prefix("label:").filter(|pairs| !pairs.contains(':')).ok_or_else(malformed)?;
+        let parts =
+            text.split_once(':').filter(|(word, pairs)| word.eq_ignore_ascii_case("label") && !pairs.contains(':'));
+        let (_, pairs) = parts.ok_or_else(malformed)?;
         let mut spec = Self::default();
         for pair in pairs.split(',') {
             let is_plain = |part: &str| !part.is_empty() && !part.contains('=');
@@ -168,7 +170,7 @@ mod tests {
 
     #[test]
     fn a_set_must_satisfy_every_spec_and_gets_the_narrowest_bounds() {
-        let specs = ["label:a=1,min=1,max=9", "label:b=2,min=2,max=20"];
+        let specs = ["label:a=1,min=1,max=9", "Label:b=2,min=2,max=20"];
         assert_eq!(select(&[], &specs, &[("a", "1"), ("b", "2")]), Ok(Some("2:9:Pool".into())));
         assert_eq!(select(&[], &specs, &[("a", "1"), ("b", "2"), ("max", "30")]), Ok(Some("2:30:Pool".into())));
         assert_eq!(select(&[], &specs, &[("a", "1")]), Ok(None));

@@ -77,26 +77,12 @@ pub fn from_reply(status: StatusCode, retry_after: Option<Duration>, body: &[u8]
     CloudError::new(kind, cause.code(), cause.message())
 }
 
-/// The transport's own error, or else the SDK's failure to read an answer.
-pub fn from_sdk(error: azure_core_legacy::Error) -> CloudError {
-    error.into_downcast().unwrap_or_else(|error| CloudError::caused_by(ErrorKind::Unknown, "UnreadableAnswer", &error))
-}
-
-pub fn malformed(what: &str) -> CloudError {
-    CloudError::new(ErrorKind::Unknown, "UnreadableAnswer", what)
-}
-
 /// Says which right a denied call needs. It goes first, since Azure's own message is long and may be cut.
 pub fn naming_right(error: CloudError, right: &str) -> CloudError {
     if error.code() != "AuthorizationFailed" {
         return error;
     }
     CloudError::new(error.kind, error.code(), &format!("grant Microsoft.Compute/{right}. {}", error.message()))
-}
-
-/// Resource Manager always gives seconds. More than an hour is taken for an hour.
-pub fn parse_retry_after(text: &str) -> Option<Duration> {
-    text.trim().parse().ok().map(|seconds| Duration::from_secs(seconds).min(Duration::from_hours(1)))
 }
 
 #[cfg(test)]
@@ -107,7 +93,7 @@ mod tests {
     use crate::cloud::{ErrorKind::*, FailureKind::*};
 
     fn classify(status: u16, body: &Value) -> CloudError {
-        from_reply(StatusCode::from_u16(status).unwrap(), parse_retry_after("1200"), body.to_string().as_bytes())
+        from_reply(StatusCode::from_u16(status).unwrap(), Some(Duration::from_mins(20)), body.to_string().as_bytes())
     }
 
     #[test]
@@ -149,11 +135,5 @@ mod tests {
         assert_eq!(cause(&nested), Some(Failure::new(Stockout, "ZonalAllocationFailed", "no room")));
         assert_eq!(cause(&wrap(json!([timeout]))).unwrap().code(), "OSProvisioningTimedOut");
         assert_eq!(cause(&wrap(json!(7))).unwrap().code(), "ResourceOperationFailure");
-    }
-
-    #[test]
-    fn retry_after_is_bounded_and_may_be_nonsense() {
-        assert_eq!(parse_retry_after("18446744073709551615"), Some(Duration::from_hours(1)));
-        assert_eq!(parse_retry_after("-1"), None);
     }
 }

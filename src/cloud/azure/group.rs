@@ -5,14 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use uuid::Uuid;
 
-use super::{
-    Account, errors,
-    limits::SetLimits,
-    names::VmId,
-    operation::Monitor,
-    scale_set::{Mode, ScaleSet},
-    template,
-};
+use super::{Account, errors, limits::SetLimits, operation::Monitor, scale_set::ScaleSet, template};
 use crate::{
     cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Progress, Quiet},
     node::Template,
@@ -67,11 +60,9 @@ impl GroupHandle for Group {
 }
 
 impl Group {
-    /// Every Uniform set has an instance 0, so another set's id must never be cut down to its number.
+    /// Another set's id must never be cut down to its number.
     fn name_of(&self, id: &InstanceId) -> Result<String, CloudError> {
-        let expected = (self.set.mode == Mode::Uniform).then(|| self.set.name.to_lowercase());
-        let vm = VmId::parse(id.as_str()).filter(|vm| vm.set.map(str::to_lowercase) == expected);
-        vm.map(|vm| vm.name.to_owned()).ok_or_else(|| {
+        self.set.vm(id.as_str()).map(|vm| vm.name.to_owned()).ok_or_else(|| {
             CloudError::refused("ForeignInstance", &format!("{id:?} is not a VM of scale set {}", self.set.name))
         })
     }

@@ -7,7 +7,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use super::client::Client;
 use crate::{
-    cloud::CloudError,
+    cloud::{CloudError, fields::fields, json::Object},
     node::{Quantity, resource},
 };
 
@@ -44,15 +44,28 @@ impl MachineTypes {
     pub async fn smallest(&self, client: &Client, region: &str, names: &[String]) -> Result<MachineType, CloudError> {
         let mut regions = self.0.lock().await;
         let known = regions.entry(region.to_owned()).or_default();
+        let mut skipped = Vec::new();
         if known.is_stale(names) {
-            known.update(client.list_skus(region, MachineType::from_sku).await);
+            let listed = client.list_skus(region, |sku| MachineType::read(sku).transpose()).await;
+            known.update(listed.map(|sizes| {
+                sizes.into_iter().filter_map(|size| size.map_err(|odd| skipped.push(odd)).ok()).collect()
+            }));
         }
         let sizes = names.iter().map(|name| known.find(name).ok_or(name)).collect::<Result<Vec<_>, _>>();
+        let failure = known.failure.clone();
+        drop(regions);
+
+        for (name, error) in skipped {
+            client.meter().skipped("vm_sizes", name.as_deref(), &error);
+        }
+        if let (Ok(_), Some(failure)) = (&sizes, &failure) {
+            client.meter().stale("vm_sizes", failure);
+        }
         let sizes = sizes.map_err(|name| {
             let message = format!(
                 "Azure lists no VM size {name} in {region}; check for Microsoft.Compute/skus/read on the subscription"
             );
-            known.failure.clone().unwrap_or_else(|| CloudError::refused("UnknownVmSize", &message))
+            failure.unwrap_or_else(|| CloudError::refused("UnknownVmSize", &message))
         })?;
         let smallest = sizes.into_iter().min_by_key(|size| (size.cpus, size.memory));
         smallest.ok_or_else(|| CloudError::refused("UnknownVmSize", "the scale set names no VM size"))
@@ -84,6 +97,12 @@ impl Region {
 }
 
 impl MachineType {
+    /// `None` for a SKU that is no VM size. An error comes with the SKU's name.
+    fn read(sku: &Object) -> Result<Option<Self>, (Option<String>, CloudError)> {
+        let model = sku.model(fields!(name, resourceType, capabilities { name, value }));
+        Ok(Self::from_sku(&model.map_err(|error| (sku.text("name"), error))?))
+    }
+
     fn from_sku(sku: &ResourceSku) -> Option<Self> {
         sku.resource_type.as_ref().filter(|kind| kind.eq_ignore_ascii_case("virtualMachines"))?;
         let text = |name| sku.capabilities.iter().find(|it| it.name.as_deref() == Some(name))?.value.as_deref();

@@ -32,11 +32,11 @@ use self::{
     group::Group,
     limits::{SetLimits, Urgency},
     machine_types::MachineTypes,
-    scale_set::ScaleSet,
+    scale_set::{Mode, ScaleSet},
 };
 use super::{Cloud, CloudError, ErrorKind, Idle, Listing, Observation, Reading};
 
-/// Each list in flight holds a page of the SDK's large models.
+/// Each list in flight holds a page.
 const VM_LISTS_AT_ONCE: usize = 8;
 
 struct Azure {
@@ -58,10 +58,11 @@ struct Account {
 impl Cloud for Azure {
     async fn list(&self, idle: &Idle) -> Result<Listing, CloudError> {
         let sets = self.list_sets().await?;
-        self.limits.lock().retain(|name, _| sets.contains_key(name));
+        // A set that one list lacks may still be there, and then its handle still holds its buckets.
+        self.limits.lock().retain(|name, limits| sets.contains_key(name) || Arc::strong_count(limits) > 1);
 
         let mut problems = self.selection.unmet(&sets, self.account.client.resource_group());
-        let selected: Vec<_> = sets.into_values().filter_map(|set| Some((self.selection.select(&set)?, set))).collect();
+        let selected: Vec<_> = sets.into_values().filter_map(|set| self.select(set)).collect();
         let reads = stream::iter(selected).map(|(group, set)| async move {
             // Listing the VMs of 200 sets every 30 s would outrun the subscription's bucket.
             let is_unchanged = idle.get(&group.id).is_some_and(|version| set.version() == Some(*version));
@@ -123,19 +124,32 @@ impl Azure {
         Ok(sets.into_iter().map(|set| (set.name.to_lowercase(), set)).collect())
     }
 
+    fn select(&self, set: ScaleSet) -> Option<(Selected, ScaleSet)> {
+        let selected = self.selection.select(&set);
+        if let (None, Some(error)) = (&selected, &set.unreadable) {
+            self.account.client.meter().skipped("scale_sets", Some(&set.name), error);
+        }
+        Some((selected?, set))
+    }
+
     async fn observe_if_selected(&self, set: ScaleSet, urgency: Urgency) -> Reading {
-        let Some(group) = self.selection.select(&set) else { return Ok(None) };
+        // It may be the tags that cannot be read, so such a set is not known to be unselected.
+        let Some(group) = self.selection.select(&set) else { return set.unreadable.map_or(Ok(None), Err) };
         self.observe(&group, set, Some(urgency)).await.map(Some)
     }
 
-    /// Lists the set's VMs if `list` says how urgently.
+    /// Lists the set's VMs if `list` says how urgently, and its bucket allows.
     async fn observe(&self, group: &Selected, set: ScaleSet, list: Option<Urgency>) -> Result<Observation, CloudError> {
+        if let Some(error) = set.unreadable {
+            return Err(error);
+        }
         let (client, limits) = (&self.account.client, self.limits_of(&set.name));
-        let instances = match list {
-            Some(urgency) => Some(client.list_vms(&set, urgency).await?),
+        let vms = match list {
+            Some(Urgency::Routine) if set.mode == Mode::Uniform && limits.must_spare_lists() => None,
+            Some(urgency) => Some(client.list_vms(&set, &limits, urgency).await?),
             None => None,
         };
-        let state = state::group_state(&set, client.set_id(&set.name), group, instances)?;
+        let state = state::group_state(&set, client.set_id(&set.name), group, vms)?;
         Ok(Observation { state, handle: Arc::new(Group { account: self.account.clone(), limits, set }) })
     }
 }

@@ -24,12 +24,6 @@ macro_rules! name {
             }
         }
 
-        impl From<&$type> for String {
-            fn from(name: &$type) -> Self {
-                name.0.clone()
-            }
-        }
-
         deserialize_from_str!($type);
     };
 }

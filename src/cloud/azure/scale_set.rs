@@ -11,8 +11,31 @@ use azure_mgmt_compute::models::{
 };
 use serde_json::Value;
 
-use super::errors;
-use crate::cloud::{CloudError, MAX_GROUP_SIZE};
+use super::names::VmId;
+use crate::cloud::{
+    CloudError, MAX_GROUP_SIZE,
+    fields::{Fields, fields},
+    json::Object,
+    reply,
+};
+
+/// `location` and `createOption` are required by the SDK.
+const USED: Fields = fields!(
+    etag, location, zones,
+    sku { name, capacity },
+    properties {
+        orchestrationMode, provisioningState, overprovision, singlePlacementGroup,
+        hostGroup { id },
+        proximityPlacementGroup { id },
+        skuProfile { vmSizes { name } },
+        virtualMachineProfile {
+            priority,
+            osProfile { windowsConfiguration { timeZone } },
+            storageProfile { osDisk { createOption, osType, diskSizeGB, diffDiskSettings { option }, managedDisk { storageAccountType } } },
+            capacityReservation { capacityReservationGroup { id } },
+        },
+    },
+);
 
 #[derive(Debug, Clone, Default)]
 pub struct ScaleSet {
@@ -26,6 +49,8 @@ pub struct ScaleSet {
     pub overprovisions: bool,
     pub on_dedicated_hosts: bool,
     pub blueprint: Blueprint,
+    /// Why nothing but its name, and perhaps its tags, could be read.
+    pub unreadable: Option<CloudError>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -54,10 +79,33 @@ pub struct Blueprint {
 }
 
 impl ScaleSet {
+    /// Fails only if the document is not that of a scale set with a name.
+    pub fn read(document: &Object) -> Result<Self, CloudError> {
+        let is_a_set = |kind: String| kind.eq_ignore_ascii_case("Microsoft.Compute/virtualMachineScaleSets");
+        let name = document.text("name").filter(|name| !name.is_empty() && document.text("type").is_none_or(is_a_set));
+        let name = name.ok_or_else(|| reply::malformed("it is not a scale set with a name"))?;
+        // The SDK takes anything for tags, and a set that seemed to have none would no longer be selected.
+        let (tags, model) = match document.get::<BTreeMap<String, Value>>("tags") {
+            Ok(tags) => (tags.unwrap_or_default(), document.model(USED)),
+            Err(error) => (BTreeMap::new(), Err(error)),
+        };
+        let mut set = model.map_or_else(|error| Self::unreadable(&name, &error), Self::from_model);
+        set.name = name;
+        set.blueprint.tags =
+            tags.into_iter().map(|(name, value)| (name, value.as_str().unwrap_or_default().to_owned())).collect();
+        Ok(set)
+    }
+
+    /// The id, if it is that of a VM that this set could have. Every Uniform set has an instance 0.
+    pub fn vm<'a>(&self, id: &'a str) -> Option<VmId<'a>> {
+        let expected = (self.mode == Mode::Uniform).then(|| self.name.to_lowercase());
+        VmId::parse(id).filter(|vm| vm.set.map(str::to_lowercase) == expected)
+    }
+
     pub fn size(&self) -> Result<u32, CloudError> {
         let size = self.capacity.and_then(|capacity| u32::try_from(capacity).ok());
         size.filter(|size| *size <= MAX_GROUP_SIZE)
-            .ok_or_else(|| errors::malformed(&format!("scale set {} has no usable sku.capacity", self.name)))
+            .ok_or_else(|| reply::malformed(&format!("scale set {} has no usable sku.capacity", self.name)))
     }
 
     /// It is not known that deletes and evictions change the ETag, so that alone will not do.
@@ -75,18 +123,20 @@ impl Blueprint {
     }
 }
 
-impl TryFrom<VirtualMachineScaleSet> for ScaleSet {
-    type Error = CloudError;
+impl ScaleSet {
+    fn unreadable(name: &str, cause: &CloudError) -> Self {
+        let error = reply::malformed(&format!("scale set {name} cannot be read: {}", cause.message()));
+        Self { unreadable: Some(error), ..Self::default() }
+    }
 
-    fn try_from(mut model: VirtualMachineScaleSet) -> Result<Self, CloudError> {
+    fn from_model(mut model: VirtualMachineScaleSet) -> Self {
         let properties = model.properties.take().unwrap_or_default();
         let blueprint = blueprint(&model, &properties);
         let mode = match properties.orchestration_mode {
             Some(OrchestrationMode::Flexible) => Mode::Flexible,
             _ => Mode::Uniform,
         };
-        Ok(Self {
-            name: model.resource.name.ok_or_else(|| errors::malformed("a scale set has no name"))?,
+        Self {
             etag: model.etag.filter(|etag| !etag.is_empty()),
             capacity: model.sku.and_then(|sku| sku.capacity),
             mode,
@@ -95,7 +145,8 @@ impl TryFrom<VirtualMachineScaleSet> for ScaleSet {
             overprovisions: properties.overprovision == Some(true),
             on_dedicated_hosts: properties.host_group.is_some(),
             blueprint,
-        })
+            ..Self::default()
+        }
     }
 }
 
@@ -103,14 +154,13 @@ fn blueprint(model: &VirtualMachineScaleSet, properties: &VirtualMachineScaleSet
     let profile = properties.virtual_machine_profile.as_ref();
     let disk = profile.and_then(|profile| profile.storage_profile.as_ref()?.os_disk.as_ref());
     let tier = disk.and_then(|disk| disk.managed_disk.as_ref()?.storage_account_type.as_ref());
-    let tags = model.resource.tags.iter().filter_map(Value::as_object).flatten();
     let mut zones = model.zones.clone();
     zones.sort();
     Blueprint {
         region: model.resource.location.to_lowercase().replace(' ', ""),
         zones,
         vm_sizes: vm_sizes(model, properties),
-        tags: tags.map(|(name, value)| (name.clone(), value.as_str().unwrap_or_default().to_owned())).collect(),
+        tags: BTreeMap::new(),
         windows: profile.and_then(|profile| profile.os_profile.as_ref()?.windows_configuration.as_ref()).is_some()
             || disk.is_some_and(|disk| disk.os_type == Some(OsType::Windows)),
         disk_gib: disk.and_then(|disk| u64::try_from(disk.disk_size_gb?).ok()).filter(|gib| *gib > 0),

@@ -2,18 +2,27 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use azure_mgmt_compute::models::{InstanceViewStatus, VirtualMachine, VirtualMachineScaleSetVm};
+use azure_mgmt_compute::models::{InstanceViewStatus, VirtualMachineScaleSetVmProperties};
 
-use super::{discovery::Selected, errors, names::VmId, scale_set::ScaleSet, tags};
-use crate::cloud::{CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, Style};
+use super::{discovery::Selected, errors, scale_set::ScaleSet, tags};
+use crate::cloud::{
+    CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, Style,
+    fields::{Fields, fields},
+    json::Object,
+    machines::{self, Entry},
+};
+
+/// Of a VM's `properties`. They are alike in Uniform and Flexible sets.
+const USED: Fields = fields!(provisioningState, instanceView { statuses { code, message, displayStatus } });
 
 pub fn group_state(
     set: &ScaleSet,
     id: String,
     group: &Selected,
-    instances: Option<Vec<Instance>>,
+    vms: Option<Vec<Entry>>,
 ) -> Result<GroupState, CloudError> {
-    let staying = instances.iter().flatten().filter(|instance| instance.state != InstanceState::Deleting);
+    let staying =
+        vms.iter().flatten().filter(|vm| !matches!(vm, Entry::Read(Instance { state: InstanceState::Deleting, .. })));
     // A set that is only a place to attach VMs to has no capacity.
     let size = if set.can_launch { set.size()? } else { u32::try_from(staying.count()).unwrap_or(u32::MAX) };
     let growth = if set.etag.is_some() { Growth::Conditional } else { Growth::Absolute };
@@ -24,12 +33,11 @@ pub fn group_state(
              with `az vmss update --ids {id} --set overprovision=false`"
         ));
     }
-    Ok(GroupState {
+    let mut state = GroupState {
         resource: id.to_lowercase(),
         bounds: group.bounds.clone().unwrap_or_default(),
         unfit: group.bounds.as_ref().err().map(|why| Failure::new(FailureKind::Other, "UnfitScaleSet", why)),
         size,
-        instances,
         version: set.version(),
         // A delete names its VMs, so a second one finds nothing more to remove.
         style: Style { growth, delete_batch: 100, delete_is_repeatable: true },
@@ -40,25 +48,24 @@ pub fn group_state(
         template_key: BuildHasherDefault::<DefaultHasher>::default().hash_one(&set.blueprint),
         warnings,
         ..GroupState::default()
-    })
+    };
+    if let Some(vms) = vms {
+        machines::record(&mut state, vms);
+    }
+    Ok(state)
 }
 
-pub fn uniform_instance(vm: &VirtualMachineScaleSetVm) -> Result<Instance, CloudError> {
-    let provisioning = vm.properties.as_ref().and_then(|vm| vm.provisioning_state.as_deref());
-    let view = vm.properties.as_ref().and_then(|vm| vm.instance_view.as_ref());
-    instance(vm.resource.id.as_deref(), state(provisioning, view.map(|view| &view.statuses[..])))
-}
-
-pub fn flexible_instance(vm: &VirtualMachine) -> Result<Instance, CloudError> {
-    let provisioning = vm.properties.as_ref().and_then(|vm| vm.provisioning_state.as_deref());
-    let view = vm.properties.as_ref().and_then(|vm| vm.instance_view.as_ref());
-    instance(vm.resource.id.as_deref(), state(provisioning, view.map(|view| &view.statuses[..])))
-}
-
-fn instance(id: Option<&str>, state: InstanceState) -> Result<Instance, CloudError> {
-    let id = id.unwrap_or_default();
-    let id = VmId::parse(id).ok_or_else(|| errors::malformed(&format!("{id:?} is not the id of a VM")))?;
-    Ok(Instance { id: id.to_string().into(), state })
+/// One item of the list of a set's VMs.
+pub fn machine(set: &ScaleSet, vm: &Object) -> Entry {
+    let given = vm.text("id");
+    let Some(id) = given.as_deref().and_then(|id| set.vm(id)).map(|id| id.to_string().into()) else {
+        return Entry::Unreadable(vm.text("name").or(given));
+    };
+    let properties = vm.get::<Object>("properties").and_then(|found| found.map(|it| it.model(USED)).transpose());
+    let Ok(properties) = properties else { return Entry::Stateless(id) };
+    let properties: VirtualMachineScaleSetVmProperties = properties.unwrap_or_default();
+    let statuses = properties.instance_view.as_ref().map(|view| &view.statuses[..]);
+    Entry::Read(Instance { id, state: state(properties.provisioning_state.as_deref(), statuses) })
 }
 
 /// `provisioning` describes only the VM's latest operation. A failed network update marks a busy VM `Failed`, and

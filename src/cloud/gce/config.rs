@@ -13,9 +13,11 @@ use serde::Deserialize;
 use super::{
     Gce,
     client::Client,
-    credentials::{Source, TokenUrl, Tokens},
+    credentials::{Source, Tokens},
     discovery::{Discovery, Selection, Spec},
+    issuer::TokenUrl,
     link::{GroupLink, Project, Region, Scope, Zone},
+    transport::Transport,
 };
 use crate::{
     cloud::{Bounds, Cloud, Context, Flags, Gpus, NamedGroup, Settings, TokenEndpoint, ini},
@@ -78,11 +80,7 @@ impl Settings for Config {
             (None, Some(token_url)) => Source::TokenUrl(token_url),
             (None, None) => Source::from_environment(),
         };
-        // The SDK adds the path.
-        let root =
-            |TokenEndpoint(url): &TokenEndpoint| url.trim_end_matches('/').trim_end_matches("/compute/v1").to_owned();
-        let endpoint = self.endpoint.as_ref().map(root);
-        let client = Client::new(endpoint, Tokens::new(source)?, context.meter);
+        let client = Client::new(Transport::new(self.endpoint.as_ref(), Tokens::new(source)?)?, context.meter);
         Ok(Arc::new(Gce::new(client, selection)))
     }
 }

@@ -1,44 +1,36 @@
 //! Access tokens: from a credentials file, from the metadata server, or from the cloud config's `token-url`.
 
 use std::{
-    env, fmt,
+    env,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use google_cloud_auth::{
-    credentials::{
-        CacheableResource, Credentials, CredentialsProvider, EntityTag, external_account,
-        external_account_authorized_user, impersonated, mds,
-        service_account::{self, AccessSpecifier},
-        user_account,
-    },
-    errors::CredentialsError,
+use google_cloud_auth::credentials::{
+    CacheableResource, Credentials, external_account, external_account_authorized_user, impersonated,
+    service_account::{self, AccessSpecifier},
+    user_account,
 };
-use http::{
-    Extensions, HeaderMap, HeaderValue,
-    header::{AUTHORIZATION, CONTENT_TYPE},
-};
-use jiff::Timestamp;
-use parking_lot::Mutex;
+use http::{Extensions, HeaderMap};
 use rustls::pki_types::{PrivatePkcs8KeyDer, pem::PemObject};
-use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
-use crate::text_file;
+use super::issuer::{Issuer, TokenUrl, no_token};
+use crate::{
+    cloud::{
+        CloudError,
+        login::{Login, Opened},
+    },
+    text_file,
+};
 
 const COMPUTE_SCOPE: &str = "https://www.googleapis.com/auth/compute";
 
 /// Shorter than a call's own time limit, so that a call that never had a token is known not to have been sent.
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// How long before its end a token from `token-url` is replaced.
-const RENEWAL_MARGIN: Duration = Duration::from_mins(1);
-
-type Headers = Result<CacheableResource<HeaderMap>, CredentialsError>;
 
 pub enum Source {
     File(PathBuf),
@@ -47,10 +39,9 @@ pub enum Source {
     MetadataServer,
 }
 
-#[derive(Clone)]
-pub struct TokenUrl {
-    pub url: reqwest::Url,
-    pub body: String,
+pub enum Provider {
+    Sdk(Credentials),
+    Own(Issuer),
 }
 
 impl Source {
@@ -62,23 +53,35 @@ impl Source {
         named.or(gclouds.filter(|path| path.exists())).map_or(Self::MetadataServer, Self::File)
     }
 
-    /// The SDK starts to fetch a token at once.
-    fn open(&self) -> anyhow::Result<Credentials> {
+    fn open(&self) -> anyhow::Result<Provider> {
+        Ok(match self {
+            Self::File(path) => {
+                Provider::Sdk(CredentialsFile::read(path)?.open().with_context(|| path.display().to_string())?)
+            }
+            Self::TokenUrl(trader) => Provider::Own(Issuer::new(Some(trader.clone()))),
+            Self::MetadataServer => Provider::Own(Issuer::new(None)),
+        })
+    }
+}
+
+impl Provider {
+    async fn headers(&self) -> Result<HeaderMap, CloudError> {
         match self {
-            Self::File(path) => CredentialsFile::read(path)?.open().with_context(|| path.display().to_string()),
-            Self::TokenUrl(target) => Ok(Exchange::new(target.clone())?.into()),
-            Self::MetadataServer => Ok(mds::Builder::default().build()?),
+            Self::Own(issuer) => issuer.headers().await,
+            Self::Sdk(credentials) => match credentials.headers(Extensions::new()).await {
+                Ok(CacheableResource::New { data, .. }) => Ok(data),
+                Ok(CacheableResource::NotModified) => Err(no_token(true, "the SDK gave none")),
+                Err(error) => Err(no_token(error.is_transient(), &format!("{:#}", anyhow!(error)))),
+            },
         }
     }
 }
 
-/// Opens its source on first use, and again after any failure. The SDK's credentials never recover from an error
-/// that they take for permanent, such as a Workload Identity binding that has yet to take effect, or from a request
-/// that hangs.
-#[derive(Clone)]
+/// Opens its source on first use, and again after any failure, which also picks up a replaced key. The SDK's
+/// credentials never recover from an error that they take for permanent, or from a request that hangs.
 pub struct Tokens {
-    source: Arc<Source>,
-    opened: Arc<Mutex<Option<Credentials>>>,
+    source: Source,
+    login: Login<Provider>,
 }
 
 impl Tokens {
@@ -86,40 +89,16 @@ impl Tokens {
         if let Source::File(path) = &source {
             CredentialsFile::read(path)?;
         }
-        Ok(Self { source: Arc::new(source), opened: Arc::default() })
+        Ok(Self { source, login: Login::default() })
     }
 
-    /// Makes the next call start afresh, which also picks up a replaced key.
-    pub fn forget(&self) {
-        self.opened.lock().take();
-    }
-
-    fn credentials(&self) -> anyhow::Result<Credentials> {
-        let mut opened = self.opened.lock();
-        let credentials = opened.take().map_or_else(|| self.source.open(), Ok)?;
-        Ok(opened.insert(credentials).clone())
-    }
-}
-
-impl CredentialsProvider for Tokens {
-    async fn headers(&self, extensions: Extensions) -> Headers {
-        let credentials =
-            self.credentials().map_err(|error| CredentialsError::from_msg(false, format!("{error:#},")))?;
-        let headers = timeout(TOKEN_TIMEOUT, credentials.headers(extensions)).await;
-        headers
-            .unwrap_or_else(|elapsed| Err(CredentialsError::from_source(true, elapsed)))
-            .inspect_err(|_| self.forget())
-    }
-
-    /// Agrees with what the SDK's clients expect, to save asking the metadata server.
-    async fn universe_domain(&self) -> Option<String> {
-        env::var("GOOGLE_CLOUD_UNIVERSE_DOMAIN").ok()
-    }
-}
-
-impl fmt::Debug for Tokens {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tokens").finish_non_exhaustive()
+    /// The headers that carry a token, and the provider to tell what Google made of it.
+    pub async fn headers(&self) -> Result<(HeaderMap, Arc<Opened<Provider>>), CloudError> {
+        let open = || async { self.source.open().map_err(|error| no_token(false, &format!("{error:#}"))) };
+        let provider = self.login.get(open).await?;
+        let headers = timeout(TOKEN_TIMEOUT, provider.headers()).await;
+        let headers = headers.unwrap_or_else(|_| Err(no_token(true, "the request for one had no answer")));
+        Ok((headers.inspect_err(|_| provider.discard())?, provider))
     }
 }
 
@@ -169,79 +148,5 @@ impl CredentialsFile {
             Self::ExternalUser(json) => external_account_authorized_user::Builder::new(json).build(),
         };
         built.map_err(|_| anyhow!("a field is missing or malformed; use the file as Google issued it"))
-    }
-}
-
-/// Trades the metadata server's token for the one that `token-url` issues.
-struct Exchange {
-    target: TokenUrl,
-    identity: Credentials,
-    http: reqwest::Client,
-    /// Locked during a trade, so that the calls that wait for one share it.
-    issued: tokio::sync::Mutex<Option<Issued>>,
-}
-
-struct Issued {
-    headers: HeaderMap,
-    renew_at: Instant,
-}
-
-impl Exchange {
-    fn new(target: TokenUrl) -> anyhow::Result<Self> {
-        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
-        Ok(Self { target, identity: mds::Builder::default().build()?, http, issued: tokio::sync::Mutex::default() })
-    }
-
-    async fn trade(&self) -> Result<Issued, CredentialsError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Reply {
-            access_token: String,
-            expire_time: String,
-        }
-
-        let malformed =
-            || CredentialsError::from_msg(false, "token-url did not answer with accessToken and expireTime,");
-        let failed = |error: reqwest::Error| {
-            let is_transient = error.status().is_none_or(|status| status.is_server_error() || status == 429);
-            CredentialsError::new(is_transient, "token-url gave no token,", error.without_url())
-        };
-        let CacheableResource::New { data: identity, .. } = self.identity.headers(Extensions::new()).await? else {
-            return Err(CredentialsError::from_msg(true, "the metadata server gave no token,"));
-        };
-        let request =
-            self.http.post(self.target.url.clone()).headers(identity).header(CONTENT_TYPE, "application/json");
-        let response =
-            request.body(self.target.body.clone()).send().await.and_then(reqwest::Response::error_for_status);
-        let body = response.map_err(failed)?.bytes().await.map_err(failed)?;
-
-        let reply: Reply = serde_json::from_slice(&body).map_err(|_| malformed())?;
-        let mut bearer = HeaderValue::try_from(format!("Bearer {}", reply.access_token)).map_err(|_| malformed())?;
-        bearer.set_sensitive(true);
-        let expiry: Timestamp = reply.expire_time.parse().map_err(|_| malformed())?;
-        let lifetime = Duration::try_from(expiry.duration_since(Timestamp::now())).unwrap_or_default();
-        let renew_at = Instant::now() + lifetime.min(Duration::from_hours(12)).saturating_sub(RENEWAL_MARGIN);
-        Ok(Issued { headers: HeaderMap::from_iter([(AUTHORIZATION, bearer)]), renew_at })
-    }
-}
-
-impl CredentialsProvider for Exchange {
-    async fn headers(&self, _: Extensions) -> Headers {
-        let mut issued = self.issued.lock().await;
-        let current = match issued.take().filter(|issued| Instant::now() < issued.renew_at) {
-            Some(current) => current,
-            None => self.trade().await?,
-        };
-        Ok(CacheableResource::New { entity_tag: EntityTag::new(), data: issued.insert(current).headers.clone() })
-    }
-
-    async fn universe_domain(&self) -> Option<String> {
-        None
-    }
-}
-
-impl fmt::Debug for Exchange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Exchange").finish_non_exhaustive()
     }
 }

@@ -41,13 +41,14 @@ deserialize_from_str!(Spec);
 
 impl Spec {
     fn parse(text: &str) -> anyhow::Result<Self> {
-        let pairs = text.strip_prefix("mig:").context("it must begin with mig:")?;
+        let parts = text.split_once(':').filter(|(word, _)| word.eq_ignore_ascii_case("mig"));
+        let (_, pairs) = parts.context("it must begin with mig:")?;
         let (mut prefix, mut min, mut max) = (None, None, None);
         for pair in pairs.split(',') {
             let (key, value) = pair.split_once('=').with_context(|| format!("{pair:?} has no value"))?;
             ensure!(!value.contains([':', '=']), "a value may not contain : or =");
-            let slot = match key {
-                "namePrefix" => &mut prefix,
+            let slot = match key.to_ascii_lowercase().as_str() {
+                "nameprefix" => &mut prefix,
                 "min" => &mut min,
                 "max" => &mut max,
                 _ => bail!("{key:?} is not namePrefix, min or max"),
@@ -149,6 +150,7 @@ impl Selection {
     async fn zones_of(&self, client: &Client, project: &Project, region: &Region) -> Result<Vec<Zone>, CloudError> {
         client.zones(project, region).await.or_else(|error| {
             let known = Some(self.last_zones.lock().clone()).filter(|zones| !zones.is_empty());
+            let known = known.inspect(|_| client.meter().stale("zones", &error));
             known.ok_or_else(|| errors::about(format_args!("finding the zones of {region}"), &error))
         })
     }
@@ -179,7 +181,7 @@ mod tests {
 
     #[test]
     fn a_prefix_is_a_regular_expression_that_something_must_follow() {
-        let spec: Spec = "mig:max=3,namePrefix=(web|db).".parse().unwrap();
+        let spec: Spec = "MIG:Max=3,nameprefix=(web|db).".parse().unwrap();
         assert_eq!(spec.bounds, Bounds { min: 0, max: 3 });
         assert_eq!(["web-1", "db-22", "web-", "my-web-1"].map(|name| spec.matches(name)), [true, true, false, false]);
     }

@@ -1,14 +1,12 @@
 //! Google's errors in the fleet's terms: those of a call, of an operation and of a launch.
 
-use std::time::Duration;
-
-use google_cloud_auth::errors::CredentialsError;
 use google_cloud_compute_v1::model::Operation;
-use google_cloud_gax::error::{Error, rpc::StatusDetails};
+use google_cloud_gax::error::rpc::{Status, StatusDetails};
 
 use crate::cloud::{
     CloudError, ErrorKind, Failure,
     FailureKind::{self, Limit, Other, Stockout},
+    rest::Reply,
 };
 
 /// The SDK shows the reasons in a reply's `details` or, if there are none, those in its `errors`.
@@ -18,20 +16,17 @@ const RATE_LIMIT_REASONS: [&str; 4] =
 /// For a reply whose `details` hide its `errors` and give no reason of their own.
 const RATE_LIMIT_MESSAGES: [&str; 2] = ["Quota exceeded for quota metric", "Rate Limit Exceeded"];
 
-pub fn malformed(message: &str) -> CloudError {
-    CloudError::new(ErrorKind::Unknown, "MalformedReply", message)
-}
-
 /// The same error, saying what it was about.
 pub fn about(subject: impl std::fmt::Display, error: &CloudError) -> CloudError {
     CloudError::new(error.kind, error.code(), &format!("{subject}: {}", error.message()))
 }
 
 /// Classifies the error of a call that needs `permission`.
-pub fn of_call(error: &Error, permission: &str) -> CloudError {
-    let Some(http_status) = error.http_status_code() else { return without_reply(error) };
+pub fn of_call(reply: &Reply, permission: &str) -> CloudError {
+    let http_status = reply.status.as_u16();
     // Anything but Google's own form of error is a stranger's text, and may echo the request.
-    let googles = error.status();
+    let parsed = Status::try_from(&reply.body).ok();
+    let googles = parsed.as_ref();
     let message = googles
         .map_or("the reply is not a Compute Engine error; check endpoint and any proxy", |status| &status.message);
     let reasons = googles.into_iter().flat_map(|status| &status.details).filter_map(|detail| match detail {
@@ -45,8 +40,8 @@ pub fn of_call(error: &Error, permission: &str) -> CloudError {
         has_reason(&RATE_LIMIT_REASONS) || RATE_LIMIT_MESSAGES.iter().any(|start| message.starts_with(start));
 
     let kind = match http_status {
-        429 => ErrorKind::Throttled { retry_after: retry_after(error) },
-        403 if is_rate_limit => ErrorKind::Throttled { retry_after: retry_after(error) },
+        429 => ErrorKind::Throttled { retry_after: reply.retry_after() },
+        403 if is_rate_limit => ErrorKind::Throttled { retry_after: reply.retry_after() },
         400..500 if has_reason(&["quotaExceeded", "QUOTA_EXCEEDED"]) => {
             return CloudError::new(ErrorKind::Refused(Limit), "QUOTA_EXCEEDED", message);
         }
@@ -62,29 +57,6 @@ pub fn of_call(error: &Error, permission: &str) -> CloudError {
         _ => ErrorKind::Unknown,
     };
     CloudError::new(kind, &code, message)
-}
-
-fn without_reply(error: &Error) -> CloudError {
-    let source = std::error::Error::source(error);
-    if let Some(cause) = source.and_then(|source| source.downcast_ref::<CredentialsError>()) {
-        let kind = if cause.is_transient() { ErrorKind::NotApplied } else { ErrorKind::Denied };
-        let advice = "no access token; check the credentials file, Workload Identity or the VM's service account";
-        about(advice, &CloudError::caused_by(kind, "NoCredentials", cause))
-    } else if error.is_connect() {
-        CloudError::caused_by(ErrorKind::NotApplied, "ConnectionFailed", error)
-    } else if error.is_binding() || error.is_serialization() {
-        CloudError::caused_by(ErrorKind::Refused(Other), "InvalidRequest", error)
-    } else if error.is_deserialization() {
-        // The parser's message can quote the reply, which can hold a kube-env.
-        malformed("the reply is not the JSON that Compute Engine sends; check endpoint and any proxy")
-    } else {
-        CloudError::caused_by(ErrorKind::Unknown, "NoReply", error)
-    }
-}
-
-fn retry_after(error: &Error) -> Option<Duration> {
-    let seconds = error.http_headers()?.get(http::header::RETRY_AFTER)?.to_str().ok()?;
-    seconds.parse().ok().map(Duration::from_secs)
 }
 
 /// Why a finished operation failed, if it did.
@@ -204,8 +176,6 @@ const RULES: &[Rule] = &[
 
 #[cfg(test)]
 mod tests {
-    use google_cloud_gax::error::rpc::Status;
-    use http::HeaderMap;
     use serde_json::{Value, json};
 
     use super::*;
@@ -252,9 +222,12 @@ mod tests {
         assert_eq!((launch(&entries[2..], false), launch(&[], true)), (None, None));
     }
 
+    fn refusal(status: u16, body: String) -> CloudError {
+        of_call(&Reply { status: status.try_into().unwrap(), body: body.into(), ..Reply::default() }, "p")
+    }
+
     fn kind_of(http_status: u16, error: Value) -> ErrorKind {
-        let status = Status::try_from(&bytes::Bytes::from(json!({"error": error}).to_string())).unwrap();
-        of_call(&Error::service_with_http_metadata(status, Some(http_status), None), "p").kind
+        refusal(http_status, json!({"error": error}).to_string()).kind
     }
 
     #[test]
@@ -280,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_strangers_404_is_not_quoted_and_does_not_mean_gone() {
-        let error = of_call(&Error::http(404, HeaderMap::new(), "Bearer secret".into()), "p");
+        let error = refusal(404, "Bearer secret".into());
         assert_eq!((error.kind, error.code()), (ErrorKind::Refused(Other), "HTTP404"));
         assert!(!error.message().contains("secret"));
     }

@@ -45,7 +45,7 @@ impl GroupHandle for Group {
         let running = size.checked_sub(self.facts.suspended).and_then(|running| i32::try_from(running).ok());
         let running =
             running.ok_or_else(|| CloudError::refused("InvalidSize", "a resize cannot remove suspended VMs"))?;
-        accepted(self.client.resize(&self.facts.link, running, request).await?)
+        self.client.resize(&self.facts.link, running, request).await.map(accepted)
     }
 
     async fn create(&self, count: u32, taken: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
@@ -60,7 +60,7 @@ impl GroupHandle for Group {
         let names = new_names(base, suffix_length, count as usize, taken, request);
         let names = names.ok_or_else(|| refused("the group has no free instance names"))?;
 
-        let mut accepted = accepted(self.client.create(link, &names, request).await?)?;
+        let mut accepted = accepted(self.client.create(link, &names, request).await?);
         if let Scope::Zone(zone) = &link.location.scope {
             let instance = |name| InstanceLink { project: link.location.project.clone(), zone: zone.clone(), name };
             accepted.created = names.into_iter().map(|name| instance(name).provider_id()).collect();
@@ -74,7 +74,7 @@ impl GroupHandle for Group {
             InstanceLink::of_provider_id(id).map(|link| link.url()).ok_or_else(malformed)
         };
         let urls = instances.iter().map(url).collect::<Result<_, _>>()?;
-        accepted(self.client.delete(&self.facts.link, urls, request).await?)
+        self.client.delete(&self.facts.link, urls, request).await.map(accepted)
     }
 
     async fn progress(&self, operation: &str) -> Result<Progress, CloudError> {
@@ -108,10 +108,8 @@ fn new_names(
 }
 
 /// An operation is followed even if it has ended already, so that its outcome takes one path.
-fn accepted(operation: model::Operation) -> Result<Accepted, CloudError> {
-    let name = operation.name.filter(|name| !name.is_empty());
-    let handle = name.ok_or_else(|| errors::malformed("the operation has no name"))?;
-    Ok(Accepted { operation: Some(Operation { handle, retry_after: None }), ..Accepted::default() })
+fn accepted(operation: model::Operation) -> Accepted {
+    Accepted { operation: operation.name.map(|handle| Operation { handle, retry_after: None }), ..Accepted::default() }
 }
 
 #[cfg(test)]

@@ -6,10 +6,9 @@ use google_cloud_compute_v1::model::{MachineType, machine_type::Architecture};
 
 use super::{
     client::Client,
-    errors,
     link::{self, Project, Zone},
 };
-use crate::cloud::{Cache, CloudError};
+use crate::cloud::{Cache, CloudError, Meter, reply};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Hardware {
@@ -33,10 +32,13 @@ impl Hardware {
 }
 
 /// A type never changes, so each is fetched once for a zone.
-#[derive(Default)]
 pub struct MachineTypes(Cache<(Zone, String), Hardware>);
 
 impl MachineTypes {
+    pub fn new(meter: &Meter) -> Self {
+        Self(Cache::new("machine_types", meter))
+    }
+
     pub async fn get(
         &self,
         client: &Client,
@@ -51,7 +53,7 @@ impl MachineTypes {
         let key = (zone.clone(), link::is_name(name).then_some(name).ok_or_else(invalid)?.to_owned());
         let fetch = async {
             let hardware = hardware_of(&client.machine_type(project, zone, name).await?);
-            hardware.ok_or_else(|| errors::malformed(&format!("{name} has no guestCpus or memoryMb")))
+            hardware.ok_or_else(|| reply::malformed(&format!("{name} has no guestCpus or memoryMb")))
         };
         self.0.get(key, Duration::MAX, fetch).await.map(|hardware| *hardware)
     }

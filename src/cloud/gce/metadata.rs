@@ -1,9 +1,14 @@
-//! Where the server runs, from the metadata server. The SDK asks it only for tokens.
+//! What the metadata server tells: where the server runs, and its service account's token.
 
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::link::{Project, Zone};
-use crate::cloud::{CloudError, ErrorKind};
+use crate::cloud::{
+    CloudError, ErrorKind, reply,
+    rest::{self, Reply},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const FLAVOR: (&str, &str) = ("Metadata-Flavor", "Google");
@@ -17,8 +22,8 @@ pub async fn zone() -> Result<Zone, CloudError> {
 }
 
 async fn look_up<T>(setting: &str, path: &str, parse: fn(&str) -> Option<T>) -> Result<T, CloudError> {
-    let found =
-        get(path).await.and_then(|text| parse(text.trim()).ok_or_else(|| anyhow::anyhow!("its answer is malformed")));
+    let text = timeout(TIMEOUT, text_at(path)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    let found = text.and_then(|text| parse(text.trim()).ok_or_else(|| anyhow::anyhow!("its answer is malformed")));
     found.map_err(|cause| {
         let message =
             format!("set {setting} in the configuration, since the metadata server did not tell it: {cause:#}");
@@ -26,13 +31,17 @@ async fn look_up<T>(setting: &str, path: &str, parse: fn(&str) -> Option<T>) -> 
     })
 }
 
-async fn get(path: &str) -> anyhow::Result<String> {
-    // The same variable redirects the SDK's token requests.
+async fn text_at(path: &str) -> anyhow::Result<String> {
+    let reply = get(path).await?;
+    anyhow::ensure!(reply.status.is_success(), "it answered {}", reply.status);
+    anyhow::ensure!(reply.header(FLAVOR.0) == Some(FLAVOR.1), "what answered is not Google's");
+    Ok(String::from_utf8_lossy(&reply.body).into_owned())
+}
+
+pub async fn get(path: &str) -> Result<Reply, CloudError> {
     let host = std::env::var("GCE_METADATA_HOST").unwrap_or_else(|_| "metadata.google.internal".into());
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-    let request = client.build()?.get(format!("http://{host}/computeMetadata/v1/{path}"));
-    let response = request.header(FLAVOR.0, FLAVOR.1).timeout(TIMEOUT).send().await?.error_for_status()?;
-    let is_googles = response.headers().get(FLAVOR.0).is_some_and(|flavor| flavor == FLAVOR.1);
-    anyhow::ensure!(is_googles, "{host} is not Google's");
-    Ok(response.text().await?)
+    let client = rest::client().no_proxy().tls_certs_only([]).build();
+    let client = client.map_err(|error| CloudError::caused_by(ErrorKind::NotApplied, "NoClient", &error))?;
+    let request = client.get(format!("http://{host}/computeMetadata/v1/{path}"));
+    rest::send(request.header(FLAVOR.0, FLAVOR.1), reply::SHORT_BYTES).await
 }

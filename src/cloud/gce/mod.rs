@@ -4,14 +4,17 @@ mod client;
 mod config;
 mod credentials;
 mod discovery;
+mod documents;
 mod errors;
 mod group;
+mod issuer;
 mod link;
 mod machine_types;
 mod metadata;
 mod overhead;
 mod state;
 mod template;
+mod transport;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -23,11 +26,12 @@ pub use self::config::Config;
 use self::{
     client::Client,
     discovery::Selection,
+    documents::Document,
     group::Group,
     link::{GroupLink, Location},
     machine_types::MachineTypes,
 };
-use super::{Bounds, Cloud, CloudError, ErrorKind, Idle, Listing, Observation, Reading};
+use super::{Bounds, Cloud, CloudError, ErrorKind, Idle, Listing, Observation, Reading, json::Object, machines, reply};
 
 /// Each location has its own share of requests in flight, so that a zone that hangs cannot take them all.
 const GROUPS_AT_ONCE: usize = 8;
@@ -96,18 +100,23 @@ impl Cloud for Gce {
 
 impl Gce {
     fn new(client: Client, selection: Selection) -> Self {
-        Self { client: Arc::new(client), machine_types: Arc::default(), selection }
+        Self { machine_types: Arc::new(MachineTypes::new(client.meter())), client: Arc::new(client), selection }
     }
 
     async fn survey(&self, location: &Location) -> Result<Survey, CloudError> {
-        let select = |manager: InstanceGroupManager| {
-            let name = manager.name.clone().filter(|name| link::is_name(name))?;
+        // Only the name of a group that is not selected is looked at.
+        let select = |listed: &Object| {
+            let Some(name) = listed.text("name").filter(|name| link::is_name(name)) else {
+                let error = reply::malformed("it is not a group with a name");
+                self.client.meter().skipped("groups", listed.text("selfLink").as_deref(), &error);
+                return None;
+            };
             let link = GroupLink { location: location.clone(), name };
-            Some((link.clone(), self.selection.bounds(&link)?, manager))
+            Some((link.clone(), self.selection.bounds(&link)?, InstanceGroupManager::read(listed)))
         };
         let groups = stream::iter(self.client.groups(location, select).await?);
-        let observe = |(link, bounds, manager): (GroupLink, _, _)| async move {
-            (link.clone(), self.observe(&link, bounds, manager).await)
+        let observe = |(link, bounds, manager): (GroupLink, _, Result<_, CloudError>)| async move {
+            (link.clone(), async { self.observe(&link, bounds, manager?).await }.await)
         };
         Ok(groups.map(observe).buffered(GROUPS_AT_ONCE).collect().await)
     }
@@ -120,8 +129,8 @@ impl Gce {
     ) -> Result<Observation, CloudError> {
         let (mut state, facts) = state::of_group(link, bounds, &manager)?;
         let is_empty = state::is_empty(&manager);
-        state.instances =
-            Some(if is_empty { Vec::new() } else { self.client.instances(link, state::of_instance).await? });
+        let listed = if is_empty { Vec::new() } else { self.client.instances(link, state::of_instance).await? };
+        machines::record(&mut state, listed);
         let handle = Group { client: self.client.clone(), machine_types: self.machine_types.clone(), facts };
         Ok(Observation { state, handle: Arc::new(handle) })
     }

@@ -11,13 +11,14 @@ use google_cloud_compute_v1::model::{
 };
 
 use super::{
-    errors::{self, Entry},
+    documents::Document,
+    errors,
     link::{self, GroupLink, InstanceLink, Scope},
     template::Recipe,
 };
 use crate::cloud::{
     Bounds, CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, MAX_GROUP_SIZE,
-    Style,
+    Style, json::Object, machines::Entry, reply,
 };
 
 /// The most instances that one createInstances or deleteInstances call may name.
@@ -57,7 +58,7 @@ pub fn of_group(
 ) -> Result<(GroupState, Facts), CloudError> {
     let count = |field: &str, value: Option<i32>| {
         let count = value.and_then(|value| u32::try_from(value).ok()).filter(|count| *count <= MAX_GROUP_SIZE);
-        count.ok_or_else(|| errors::malformed(&format!("the group's {field} is missing or out of range")))
+        count.ok_or_else(|| reply::malformed(&format!("the group's {field} is missing or out of range")))
     };
     let suspended = count("targetSuspendedSize", manager.target_suspended_size.or(Some(0)))?;
     let size = count("targetSize", manager.target_size)? + suspended;
@@ -116,17 +117,25 @@ fn warnings(link: &GroupLink, bounds: Bounds, manager: &InstanceGroupManager) ->
     warnings
 }
 
-/// `None` for a stopped VM, which the size does not count, and for an entry that has no URL yet.
-pub fn of_instance(managed: ManagedInstance) -> Option<Instance> {
+/// `None` for a stopped VM, which the size does not count, and for a launch that has no URL yet.
+pub fn of_instance(listed: &Object) -> Option<Entry> {
+    let url = listed.text("instance");
+    let id = url.as_deref().and_then(InstanceLink::parse).map(|link| link.provider_id());
+    let unreadable = || Entry::Unreadable(listed.text("name").or(url.clone()));
+    let Ok(managed) = ManagedInstance::read(listed) else { return Some(id.map_or_else(unreadable, Entry::Stateless)) };
     if managed.target_status == Some(TargetStatus::Stopped) {
         return None;
     }
-    let id = InstanceLink::parse(managed.instance.as_deref()?)?.provider_id();
+    let Some(id) = id else {
+        let is_launching =
+            matches!(managed.current_action, Some(CurrentAction::Creating | CurrentAction::CreatingWithoutRetries));
+        return (url.is_some() || !is_launching).then(unreadable);
+    };
     let state = match managed.current_action {
         Some(CurrentAction::Creating | CurrentAction::CreatingWithoutRetries | CurrentAction::Recreating) => {
             let errors = managed.last_attempt.iter().flat_map(|attempt| &attempt.errors).flat_map(|all| &all.errors);
             let entries: Vec<_> =
-                errors.map(|error| Entry::new(error.code.as_deref(), error.message.as_deref())).collect();
+                errors.map(|error| errors::Entry::new(error.code.as_deref(), error.message.as_deref())).collect();
             let is_starting =
                 matches!(managed.instance_status, None | Some(InstanceStatus::Provisioning | InstanceStatus::Staging));
             errors::of_launch(&entries, is_starting).map_or(InstanceState::Creating, InstanceState::Failed)
@@ -134,7 +143,7 @@ pub fn of_instance(managed: ManagedInstance) -> Option<Instance> {
         Some(CurrentAction::Deleting | CurrentAction::Abandoning) => InstanceState::Deleting,
         _ => InstanceState::Running,
     };
-    Some(Instance { id, state })
+    Some(Entry::Read(Instance { id, state }))
 }
 
 #[cfg(test)]
@@ -145,7 +154,10 @@ mod tests {
 
     fn state_of(mut instance: Value) -> Option<InstanceState> {
         instance["instance"] = json!("https://www.googleapis.com/compute/v1/projects/p/zones/us-east1-b/instances/vm");
-        of_instance(from_value(instance).unwrap()).map(|instance| instance.state)
+        match of_instance(&Object::parse(instance.to_string().as_bytes()).unwrap())? {
+            Entry::Read(instance) => Some(instance.state),
+            odd => panic!("{odd:?}"),
+        }
     }
 
     #[test]

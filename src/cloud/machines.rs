@@ -1,0 +1,39 @@
+//! A group's list of machines, some of which may not have been readable.
+
+use super::{GroupState, Instance, InstanceId, InstanceState, plain_text};
+
+/// How many machines a warning names.
+const MOST_NAMED: usize = 5;
+
+/// One item of the list.
+#[derive(Debug, PartialEq)]
+pub enum Entry {
+    Read(Instance),
+    /// Only its id could be read, which is enough for its node to keep its group.
+    Stateless(InstanceId),
+    /// Holds whatever it goes by, if anything.
+    Unreadable(Option<String>),
+}
+
+/// Fills in a group's machines, and counts and names those that could not be read.
+pub fn record(state: &mut GroupState, entries: impl IntoIterator<Item = Entry>) {
+    let (mut instances, mut odd) = (Vec::new(), Vec::new());
+    for (index, entry) in entries.into_iter().enumerate() {
+        match entry {
+            Entry::Read(instance) => instances.push(instance),
+            Entry::Stateless(id) => {
+                odd.push(id.as_str().to_owned());
+                instances.push(Instance { id, state: InstanceState::Unchanged });
+            }
+            Entry::Unreadable(name) => {
+                odd.push(name.filter(|name| !name.is_empty()).unwrap_or_else(|| format!("item {}", index + 1)));
+                state.unreadable = state.unreadable.saturating_add(1);
+            }
+        }
+    }
+    if !odd.is_empty() {
+        let names = plain_text(&odd[..odd.len().min(MOST_NAMED)].join(", "));
+        state.warnings.push(format!("{} of its listed machines could not be read: {names}", odd.len()));
+    }
+    state.instances = Some(instances);
+}
