@@ -23,7 +23,7 @@ pub struct Catalog {
     settings: Cache<Source, Settings>,
     images: Cache<String, Image>,
     nodegroups: Cache<NodegroupRef, Nodegroup>,
-    zone_ids: Cache<(), Result<HashMap<String, String>, CloudError>>,
+    zone_ids: Cache<(), HashMap<String, String>>,
     /// Types never change, and there are few enough to keep them all.
     machine_types: Mutex<HashMap<String, MachineType>>,
 }
@@ -65,19 +65,23 @@ impl Catalog {
     }
 
     /// The built-in provider's policy does not allow this call, so a denial is an answer and is remembered as one.
-    pub async fn zone_id(&self, client: &Client, zone: &str) -> Option<String> {
+    pub async fn zone_id(&self, client: &Client, zone: &str) -> Result<Option<String>, CloudError> {
+        let mut denial = None;
         let fetch = async {
             match client.zones().await {
-                Ok(zones) => Ok(Ok(zones.into_iter().filter_map(|zone| zone.zone_name.zip(zone.zone_id)).collect())),
-                Err(error) if error.kind == ErrorKind::Denied => Ok(Err(error)),
+                Ok(zones) => Ok(zones.into_iter().filter_map(|zone| zone.zone_name.zip(zone.zone_id)).collect()),
+                Err(error) if error.kind == ErrorKind::Denied => {
+                    denial = Some(error);
+                    Ok(HashMap::new())
+                }
                 Err(error) => Err(error),
             }
         };
-        let id = self.zone_ids.get((), ALL_DAY, fetch).await.and_then(|answer| match &*answer {
-            Ok(ids) => Ok(ids.get(zone).cloned()),
-            Err(denial) => Err(denial.clone()),
-        });
-        id.inspect_err(|error| client.meter().stale("zones", error)).ok()?
+        let ids = self.zone_ids.get((), ALL_DAY, fetch).await?;
+        if let Some(error) = denial {
+            tracing::info!(%error, "zone ids cannot be looked up, so some templates lack that label");
+        }
+        Ok(ids.get(zone).cloned())
     }
 
     /// Those of the named types that EC2 describes, in the order asked.

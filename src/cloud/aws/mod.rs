@@ -29,7 +29,13 @@ mod transport;
 mod weights;
 mod xml;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use async_trait::async_trait;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
@@ -115,26 +121,24 @@ impl Aws {
 
     async fn describe(&self, query: GroupQuery<'_>, found: &mut Found) -> Result<(), CloudError> {
         let client = &self.account.client;
-        let unreadable =
-            || malformed("the group's description lacks its name or sizes, or has a malformed field");
-        // Gives `None` for a group that is not ours, and `Some(None)` for one of which we cannot tell.
-        let judge = |listed: Result<AutoScalingGroup, Unreadable>| {
+        let unreadable = || malformed("the group's description lacks its name or sizes, or has a malformed field");
+        let has_stray = AtomicBool::new(false);
+        let if_selected = |listed: Result<AutoScalingGroup, Unreadable>| {
             let group = listed.as_ref().unwrap_or_else(|Unreadable(identity)| identity);
             let name = group.auto_scaling_group_name().filter(|name| !name.is_empty());
             let Some(selected) = self.selection.select(group) else {
                 if listed.is_err() || name.is_none() {
                     client.meter().skipped("groups", name, &unreadable());
+                    has_stray.store(true, Relaxed);
                 }
-                return name.is_none().then_some(None);
+                return None;
             };
             let described = if listed.is_ok() { state::describe(group, selected) } else { Err(unreadable()) };
-            Some(Some((selected.name.to_owned(), described.map(|it| self.observe(selected.name, it)))))
+            Some((selected.name.to_owned(), described.map(|it| self.observe(selected.name, it))))
         };
-        let groups = client.describe_groups(query, judge).await?;
-        let has_nameless = groups.iter().any(Option::is_none);
-        found.extend(groups.into_iter().flatten());
-        // Any group that seems to be missing may be the one without a name.
-        if let (GroupQuery::Named(names), true) = (query, has_nameless) {
+        found.extend(client.describe_groups(query, if_selected).await?);
+        // A group that seems to be gone may be the one whose name or tags could not be read.
+        if let (GroupQuery::Named(names), true) = (query, has_stray.into_inner()) {
             for name in names {
                 found.entry(name.clone()).or_insert_with(|| Err(unreadable()));
             }

@@ -182,7 +182,10 @@ impl<'a> Draft<'a> {
         }
         let zone_id = match zone_id {
             // With no machine, EC2 is out of reach and not worth another wait.
-            None if machine.is_some() => catalog.zone_id(client, zone).await,
+            None if machine.is_some() => catalog.zone_id(client, zone).await.unwrap_or_else(|error| {
+                template.warnings.push(format!("its template is built without its zone's id: {error}"));
+                None
+            }),
             known => known.clone(),
         };
         if let Some(zone_id) = zone_id {
@@ -209,7 +212,7 @@ impl<'a> Draft<'a> {
         if let Some(managed) = &tags.nodegroup {
             template.set_label(nodegroup::NAME_LABEL, &managed.name);
         }
-        template.warnings = [&self.warnings[..], &self.nodegroup.warnings].concat();
+        template.warnings.extend([&self.warnings[..], &self.nodegroup.warnings].concat());
         Ok(template)
     }
 

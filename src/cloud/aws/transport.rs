@@ -65,6 +65,8 @@ impl HttpConnector for Vetting {
         HttpConnectorFuture::new(async move {
             let mut response = sent.await?;
             let body = asked.read(&mut response).await.map_err(|error| ConnectorError::other(error.into(), None))?;
+            // The SDK would hold what is left of the body to the length that came with it.
+            response.headers_mut().remove("content-length");
             *response.body_mut() = body;
             Ok(response)
         })

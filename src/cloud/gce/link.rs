@@ -19,12 +19,6 @@ macro_rules! name {
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $type(String);
 
-        impl $type {
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
         impl FromStr for $type {
             type Err = Invalid;
 
@@ -61,7 +55,17 @@ fn is_place(text: &str, is_ending: fn(char) -> bool) -> bool {
     is_name(text) && text.contains('-') && !text.starts_with('-') && text.ends_with(is_ending)
 }
 
+impl Region {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 impl Zone {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn of_link(link: &str) -> Option<Self> {
         last_segment(link).parse().ok()
     }

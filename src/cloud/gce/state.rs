@@ -208,6 +208,6 @@ mod tests {
     fn a_group_named_by_project_number_is_known_by_project_id() {
         let own = "https://www.googleapis.com/compute/v1/projects/p/zones/us-east1-b/instanceGroupManagers/g";
         let (_, facts) = group(json!({"targetSize": 0, "selfLink": own})).unwrap();
-        assert_eq!(facts.link.location.project.as_str(), "p");
+        assert_eq!(facts.link.location.project.to_string(), "p");
     }
 }
