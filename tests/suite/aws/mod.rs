@@ -5,6 +5,7 @@ mod discovery;
 mod groups;
 mod interop;
 mod launches;
+mod replies;
 mod templates;
 mod writes;
 
@@ -18,7 +19,7 @@ use crate::{
     support::Server,
 };
 
-crate::contract::suite!(FakeAws);
+crate::contract::suite!(FakeAws, over_http);
 
 /// The one group of most tests.
 const POOL: &str = "pool";

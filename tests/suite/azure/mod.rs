@@ -2,7 +2,9 @@
 
 mod credentials;
 mod growing;
+mod limits;
 mod reading;
+mod replies;
 mod shrinking;
 mod templates;
 
@@ -15,7 +17,7 @@ use crate::{
     support::{Server, outrigger},
 };
 
-crate::contract::suite!(FakeAzure);
+crate::contract::suite!(FakeAzure, over_http);
 
 /// A cloud with one scale set, called `pool`.
 async fn pool_of(size: u32) -> FakeAzure {

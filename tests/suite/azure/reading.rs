@@ -133,6 +133,7 @@ async fn watching_a_set_grow_spares_its_own_bucket() {
 async fn check_says_how_to_mend_what_it_finds() {
     let azure = FakeAzure::start(&["pool", "bare"].map(GroupSpec::new)).await;
     azure.set("pool").overlay = json!({"properties": {"overprovision": true}});
+    azure.set("bare").flexible = true;
     azure.set("bare").overlay =
         json!({"sku": null, "properties": {"orchestrationMode": "Flexible", "virtualMachineProfile": null}});
     let keys = json!({"nodes": ["0:1:pool", "0:1:bare", "0:1:typo"], "autoDiscovery": ["label:cluster=prod"]});

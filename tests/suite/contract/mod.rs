@@ -1,6 +1,7 @@
 //! What holds on every cloud. Each backend's tests call [`suite!`] to run all of it.
 
 pub mod failures;
+pub mod replies;
 pub mod scaling;
 
 use crate::{
@@ -8,9 +9,22 @@ use crate::{
     support::Server,
 };
 
+/// `suite!(Fake, over_http)` also damages its replies.
 macro_rules! suite {
-    ($backend:ty) => {
+    ($backend:ty, over_http) => {
+        $crate::contract::suite! { $backend;
+            replies::no_damage_to_a_token_a_list_or_a_look_up_passes_in_silence,
+            replies::a_field_that_is_not_used_costs_nothing,
+            replies::an_odd_item_costs_no_other_and_is_warned_of,
+            replies::an_increase_is_carried_out_once_whatever_becomes_of_its_replies,
+            replies::a_delete_is_carried_out_once_whatever_becomes_of_its_replies,
+            replies::retry_after_may_be_a_date,
+            replies::random_damage_removes_no_machine_and_loses_no_group,
+        }
+    };
+    ($backend:ty $(; $($module:ident::$test:ident,)*)?) => {
         $crate::contract::suite! { $backend:
+            $($($module::$test,)*)?
             scaling::a_group_grows_from_zero_and_loses_exactly_the_named_machine,
             scaling::increases_in_a_row_add_up,
             scaling::parallel_and_repeated_deletes_each_count_once,

@@ -7,7 +7,10 @@ use parking_lot::Mutex;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Calls;
+use super::{
+    Calls,
+    damage::{self, Damage, Proxy},
+};
 
 /// Serves a router on a free loopback port until dropped.
 pub struct Listener {
@@ -15,6 +18,7 @@ pub struct Listener {
     pub url: String,
     hung: watch::Sender<bool>,
     calls: Arc<Mutex<Calls>>,
+    proxy: Arc<Mutex<Proxy>>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -33,13 +37,30 @@ impl Listener {
                     next.run(request).await
                 }
             }));
+        let proxy = Arc::<Mutex<Proxy>>::default();
+        let router = router.layer(axum::middleware::from_fn_with_state(proxy.clone(), damage::pass_on));
         let task = tokio::spawn(async move { axum::serve(socket, router).await.unwrap() });
-        Self { url, hung, calls, _task: AbortOnDropHandle::new(task) }
+        Self { url, hung, calls, proxy, _task: AbortOnDropHandle::new(task) }
     }
 
     /// While hung, requests are taken but neither acted on nor answered.
     pub fn set_hung(&self, hung: bool) {
         self.hung.send_replace(hung);
+    }
+
+    /// Starts or stops doing damage to replies.
+    pub fn damage(&self, damage: Option<Damage>) {
+        *self.proxy.lock() = Proxy::doing(damage);
+    }
+
+    /// The calls whose replies that damage has hit.
+    pub fn damaged(&self) -> Vec<String> {
+        self.proxy.lock().damaged.clone()
+    }
+
+    /// How many requests have had this in their path.
+    pub fn requests(&self, part: &str) -> usize {
+        self.proxy.lock().asked.iter().filter(|(call, _)| call.contains(part)).map(|(_, count)| count).sum()
     }
 
     pub fn calls(&self) -> Calls {

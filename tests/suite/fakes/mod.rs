@@ -9,6 +9,7 @@ pub mod azure;
 #[cfg(feature = "gce")]
 pub mod gce;
 
+mod damage;
 mod listener;
 pub mod sim;
 
@@ -17,7 +18,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tokio::time::Instant;
 
-pub use self::listener::Listener;
+pub use self::{damage::Damage, listener::Listener};
 use crate::support::Server;
 
 /// A cloud that the contract suite can run on.

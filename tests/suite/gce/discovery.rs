@@ -102,6 +102,31 @@ async fn pages_that_never_end_are_an_error() {
 }
 
 #[tokio::test]
+async fn a_group_or_a_vm_that_cannot_be_read_is_named_and_costs_no_other() {
+    let gce = FakeGce::start(&["odd", "pool"].map(|name| GroupSpec::new(name).size(1))).await;
+    let server = Server::on(&gce).await;
+    let id = gce.group_id("pool");
+    let machine = server.running(&id, 1).await.remove(0);
+    let url = format!("projects/{PROJECT}/zones/{}/instances/{}", ZONES[0], machine.rsplit('/').next().unwrap());
+    let listed = json!([{"instance": url, "lastAttempt": "failed"}, {"name": "pool-lost", "instance": "nowhere"}]);
+    gce.inject(Fault::lasting("pool/listManagedInstances", Trouble::Reply(json!({"managedInstances": listed}))));
+    gce.mig("odd").fields["baseInstanceName"] = json!(7);
+    server.until_logged(&format!("could not be read: {machine}, pool-lost")).await;
+    server.until_logged("baseInstanceName is malformed").await;
+    assert_eq!((server.groups().await.len(), server.running(&id, 1).await), (2, vec![machine]));
+}
+
+#[tokio::test]
+async fn zones_that_can_no_longer_be_listed_stay_in_use_and_are_reported() {
+    let gce = three_zones().await;
+    let server = serve(&gce, json!({"autoDiscovery": [SPOT], "regional": true})).await;
+    gce.inject(Fault::lasting(&format!("regions/{REGION}"), Trouble::Forbidden));
+    server.until_logged("compute.regions.get").await;
+    assert!(server.metric("outrigger_cloud_stale_answers_total", &["zones"]).await >= Some(1.0));
+    assert_eq!(names(&server).await, ["spot-a", "spot-b", "spot-c"]);
+}
+
+#[tokio::test]
 async fn an_outage_in_one_zone_leaves_the_others_working() {
     let gce = three_zones().await;
     gce.inject(Fault::lasting(ZONES[1], Trouble::Outage));

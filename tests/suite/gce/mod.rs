@@ -13,7 +13,7 @@ use crate::{
     support::{Server, outrigger},
 };
 
-crate::contract::suite!(FakeGce);
+crate::contract::suite!(FakeGce, over_http);
 
 /// A cloud with one group, `pool`, of this size.
 async fn pool(size: u32) -> (FakeGce, String) {

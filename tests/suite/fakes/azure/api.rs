@@ -43,6 +43,8 @@ pub enum Call {
 pub enum Fault {
     /// A 429, with this many seconds in `Retry-After`.
     Throttle(u64),
+    /// A 429 for 20 minutes that names this policy.
+    Exhaust(&'static str),
     Refuse(u16, Words),
     /// Acts on the request, and then breaks the connection.
     LoseReply,
@@ -178,8 +180,8 @@ impl Arm {
         if let Some(write) = request.write() {
             self.set(&request.set)?.writes.push(write);
         }
-        if let Err(seconds) = self.throttle.charge(request.call, request.uri.path()) {
-            return Ok(too_many_requests(seconds));
+        if let Err((policy, seconds)) = self.throttle.charge(request.call, request.uri.path()) {
+            return Ok(too_many_requests(Some(policy), seconds));
         }
         let fault = self.faults.get_mut(&request.call).filter(|(times, _)| *times > 0).map(|(times, fault)| {
             *times -= 1;
@@ -187,7 +189,8 @@ impl Arm {
         });
         match fault {
             None => self.act(request),
-            Some(Fault::Throttle(seconds)) => Ok(too_many_requests(seconds)),
+            Some(Fault::Throttle(seconds)) => Ok(too_many_requests(None, seconds)),
+            Some(Fault::Exhaust(policy)) => Ok(too_many_requests(Some(policy), 1200)),
             Some(Fault::Refuse(status, words)) => Err(Refusal::new(status, words)),
             Some(Fault::LoseReply) => {
                 self.act(request).ok();
@@ -299,9 +302,9 @@ impl Arm {
 }
 
 /// It has the code of a quota refusal, and no `error` around it.
-fn too_many_requests(seconds: u64) -> Response {
+fn too_many_requests(policy: Option<&str>, seconds: u64) -> Response {
     let mut body = documents::error(("OperationNotAllowed", "Too many requests have been received."));
-    body["details"] = json!([{"code": "TooManyRequests", "message": "{\"allowedRequestCount\":0}"}]);
+    body["details"] = json!([{"code": "TooManyRequests", "target": policy, "message": "{\"allowedRequestCount\":0}"}]);
     (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds.to_string())], Json(body)).into_response()
 }
 
