@@ -47,6 +47,7 @@ pub struct Config {
 impl Settings for Config {
     fn from_flags(flags: &Flags) -> anyhow::Result<Self> {
         ensure!(!flags.regional, "--regional does not apply to Azure");
+        ensure!(flags.grow_by.is_none(), "--grow-by does not apply to Azure, where scale sets only resize");
         Ok(Self {
             nodes: flags.named_groups()?,
             auto_discovery: flags.discovery_specs()?,

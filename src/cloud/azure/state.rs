@@ -41,6 +41,7 @@ pub fn group_state(
         version: set.version(),
         // A delete names its VMs, so a second one finds nothing more to remove.
         style: Style { growth, delete_batch: 100, delete_is_repeatable: true },
+        why_growth: "Azure has no other way",
         launches: Some(Launches::default()),
         // Given a lower capacity, Azure picks the VMs to remove, and does not prefer those that failed.
         floor: None,

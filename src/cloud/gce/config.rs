@@ -46,6 +46,7 @@ pub struct Config {
 
 impl Settings for Config {
     fn from_flags(flags: &Flags) -> anyhow::Result<Self> {
+        ensure!(flags.grow_by.is_none(), "--grow-by does not apply to gce, where groups grow by name if they can");
         Ok(Self {
             nodes: flags.named_groups()?,
             auto_discovery: flags.discovery_specs()?,

@@ -14,7 +14,7 @@ use super::{
     state::Facts,
 };
 use crate::{
-    cloud::{Accepted, CloudError, GroupHandle, InstanceId, Operation, Progress, Quiet},
+    cloud::{Accepted, CloudError, GroupHandle, InstanceId, Operation, Order, Progress, Quiet},
     node::Template,
 };
 
@@ -48,7 +48,7 @@ impl GroupHandle for Group {
         self.client.resize(&self.facts.link, running, request).await.map(accepted)
     }
 
-    async fn create(&self, count: u32, taken: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
+    async fn create(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
         let Facts { link, base_name, .. } = &self.facts;
         let refused = |why| CloudError::refused("NoInstanceNames", why);
         let base = base_name.as_deref().ok_or_else(|| refused("the group no longer takes named instances"))?;
@@ -57,7 +57,7 @@ impl GroupHandle for Group {
             // Ids, and so `taken`, lack what was just created until it is listed. Longer names make a clash unlikely.
             Scope::Region(_) => LONGEST_NAME.saturating_sub(base.len() + 1).clamp(4, 8),
         };
-        let names = new_names(base, suffix_length, count as usize, taken, request);
+        let names = new_names(base, suffix_length, order.count as usize, &order.taken, request);
         let names = names.ok_or_else(|| refused("the group has no free instance names"))?;
 
         let mut accepted = accepted(self.client.create(link, &names, request).await?);

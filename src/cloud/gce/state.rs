@@ -69,7 +69,10 @@ pub fn of_group(
         link.location.project = own.location.project;
     }
     let (base_name, recipe) = (base_name(manager), Recipe::of(&link, manager));
-    let growth = if base_name.is_some() { Growth::Named { batch: BATCH } } else { Growth::Absolute };
+    let (growth, why_growth) = match base_name {
+        Some(_) => (Growth::Named { batch: BATCH }, "Google lets us name the VMs"),
+        None => (Growth::Absolute, "of a proactive update policy, Google's autoscaler or a name pattern"),
+    };
     let state = GroupState {
         resource: link.to_string(),
         bounds,
@@ -77,6 +80,7 @@ pub fn of_group(
         style: Style { growth, delete_batch: BATCH as usize, delete_is_repeatable: true },
         launches: Some(Launches::default()),
         unfit: unfit(&link, manager),
+        why_growth,
         template_key: BuildHasherDefault::<DefaultHasher>::new().hash_one(&recipe),
         warnings: warnings(&link, bounds, manager),
         ..GroupState::default()

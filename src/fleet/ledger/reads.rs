@@ -58,7 +58,6 @@ impl Ledger {
         let machines = count(staying.clone());
         let survivors = staying.map(|instance| &instance.id).filter(|id| self.deletes.contains(id)).cloned().collect();
         let shown = Shown { size, survivors, began };
-        self.check_launches(&shown, &instances, machines, now);
         // Just after giving capacity back it is what we are watching for, and there is no time to lose.
         let is_low = size < machines && !(self.is_watching_give_back() && size == self.journal.size());
         let is_confirmed = self.seen.confirms(is_low.then_some(Rumour::LowSize(size)), began, now);
@@ -67,6 +66,7 @@ impl Ledger {
             self.take_in(&shown, instances, false, now);
             return Basis::unusable(began);
         }
+        self.check_launches(&shown, &instances, machines, now);
         let trust = self.judge(&shown, now);
         self.take_in(&shown, instances, trust == Trust::Trusted, now);
 

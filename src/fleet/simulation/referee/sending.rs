@@ -63,7 +63,7 @@ impl Referee {
         if self.kind.grows_by_name() && !self.has_fallen_back {
             // Someone who lowers the size just after a server's first launch makes it look as if it had not followed.
             if self.kind == Kind::Named
-                || !self.has_been_lowered_by_others()
+                || !self.has_been_lowered_by_others(request.server)
                 || size > shown.counted() + shown.launching
             {
                 self.violation(format_args!("a group that grows by name was sent a size"));
@@ -88,9 +88,9 @@ impl Referee {
         }
     }
 
-    fn has_been_lowered_by_others(&self) -> bool {
+    fn has_been_lowered_by_others(&self, server: usize) -> bool {
         let recent = self.size_changes.iter().filter(|(.., at)| at.elapsed() < 4 * SETTLED);
-        recent.into_iter().any(|(author, change, _)| matches!(author, Author::Outside(_)) && *change < 0)
+        recent.into_iter().any(|(author, change, _)| *author != Author::Server(server) && *change < 0)
     }
 
     pub fn answered(&mut self, request: &Request, error: Option<&CloudError>) {
