@@ -1,4 +1,4 @@
-//! Each backend, through its real SDK, against its fake with 5,000 machines in 200 groups and the default polling.
+//! Each backend against its fake with 5,000 machines in 200 groups and the default polling.
 
 use std::time::Duration;
 

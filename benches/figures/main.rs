@@ -1,17 +1,25 @@
 //! The figures in docs/performance.md, measured on the release binary in a process of its own. Linux only.
 //!
-//! `cargo bench --bench figures` runs every part; `-- speed`, `-- clouds` or `-- churn` runs one.
+//! `cargo bench --bench figures` runs the parts `speed`, `clouds` and `churn`, and `-- PART` runs one. The part
+//! `fallback` needs a real autoscaler, and runs only when it is named.
 
 // The tests' helpers are shared, and most of them are not needed here.
 #![allow(dead_code, unused_imports, clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+#[path = "../../tests/suite/end_to_end/cluster.rs"]
+mod cluster;
 #[path = "../../tests/suite/fakes/mod.rs"]
 mod fakes;
+#[cfg(feature = "aws")]
+#[path = "../../tests/suite/end_to_end/sold_out.rs"]
+mod sold_out;
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
 
 mod churn;
 mod clouds;
+#[cfg(feature = "aws")]
+mod fallback;
 mod load;
 mod speed;
 
@@ -32,5 +40,9 @@ async fn main() {
     }
     if wanted("churn") {
         churn::run().await;
+    }
+    #[cfg(feature = "aws")]
+    if !parts.is_empty() && wanted("fallback") {
+        fallback::run().await;
     }
 }

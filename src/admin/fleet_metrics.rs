@@ -1,4 +1,5 @@
-//! The fleet's metrics. They are read off it at each scrape, so a group that has gone leaves no series behind.
+//! The fleet's metrics. They are read off it at each scrape, so a group that has gone leaves no series behind,
+//! unless deletes were given up with it. Its counters then stay for the few minutes in which it is remembered.
 
 use std::{fmt, sync::Arc};
 
@@ -77,9 +78,13 @@ impl Collector for FleetMetrics {
             })
         };
 
-        let rows: Vec<_> = self.0.all_groups().into_iter().filter(|group| !group.is_gone()).map(Row::read).collect();
+        let (gone, rows): (Vec<_>, Vec<_>) =
+            self.0.all_groups().into_iter().map(Row::read).partition(|row| row.group.is_gone());
+        let gone =
+            || gone.iter().filter(|gone| gone.tally.abandoned_deletes > 0 && rows.iter().all(|row| row.id != gone.id));
         for (name, kind, help, value) in PER_GROUP {
-            write(name, kind, help, rows.iter().map(|row| row.sample(None, value(row))).collect())?;
+            let rows = rows.iter().chain(gone().filter(|_| matches!(kind, Counter)));
+            write(name, kind, help, rows.map(|row| row.sample(None, value(row))).collect())?;
         }
         let states =
             rows.iter().flat_map(|row| row.states.map(|(state, n)| row.sample(Some(("state", state)), n.into())));

@@ -10,7 +10,7 @@ use tonic::{Code, Request, Status, client::Grpc};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 use tonic_prost::ProstCodec;
 
-use crate::support::{Server, k8s, made_up, proto, real};
+use crate::support::{Server, k8s, made_up, proto, real, until};
 
 const TUNED: &str = "
 clouds: [{provider: sim, groups: [{name: plain, max: 9, size: 2}, {name: tuned, max: 9}]}]
@@ -304,4 +304,20 @@ async fn arbitrary_request_fields_cause_no_panic_and_no_overflow() {
         assert!((0..=9 + failed as i32).contains(&target), "{target} with {failed} failed");
     }
     assert!(!server.log().contains("panic"));
+}
+
+#[tokio::test]
+async fn a_list_of_failed_launches_stays_within_what_the_client_takes() {
+    let server = Server::from_yaml("clouds: [{provider: sim, groups: [{name: a, max: 50000, stock: 1}, {name: b, max: 100000, stock: 1, zone: z}]}]").await;
+    for (group, delta, all_fit) in [("a", 50_000, true), ("b", 100_000, false)] {
+        server.increase(group, delta).await.unwrap();
+        let count =
+            async || server.metric("outrigger_group_launch_failures_total", &[&format!("group=\"{group}\"")]).await;
+        until("the launches have failed", async || count().await == Some(f64::from(delta - 1))).await;
+        // This client has gRPC's default limit, as the autoscaler's does.
+        let listed = server.instances(group).await;
+        assert_eq!((listed.len() == delta as usize, listed[0].id.starts_with("sim://")), (all_fit, true));
+        assert!(listed[1].error.as_ref().unwrap().error_message.ends_with("machines"));
+        assert!(listed[1..].iter().all(|instance| instance.error.as_ref().unwrap().error_code == "OutOfStock"));
+    }
 }

@@ -6,6 +6,12 @@ use crate::{fakes::sim::Sim, support::Server};
 
 crate::contract::suite!(Sim);
 
+mod launching {
+    use super::Sim;
+
+    crate::contract::suite!(Sim<true>);
+}
+
 #[tokio::test]
 async fn a_kube_env_shapes_the_template_and_a_malformed_one_fails_only_its_own() {
     let group = |name, variables| json!({"name": name, "max": 1, "kubeEnv": format!("TOKEN: hunter2\nAUTOSCALER_ENV_VARS: {variables}\n")});

@@ -20,7 +20,10 @@ const LISTING_LAG: Duration = Duration::from_mins(1);
 const REBALANCING: [&str; 3] =
     ["balancing the group's zones", "to balance instances in zones", "rebalance recommendation"];
 
-/// The first page of a group's activities.
+/// The fleet blames no gap on a launch that failed longer ago.
+const RELEVANT: Duration = Duration::from_mins(5);
+
+/// The newest of a group's activities.
 pub struct History {
     pub activities: Vec<Activity>,
     pub has_more: bool,
@@ -60,7 +63,19 @@ impl Listed {
     }
 }
 
+impl Default for History {
+    fn default() -> Self {
+        Self { activities: Vec::new(), has_more: false, has_gaps: false, now: SystemTime::UNIX_EPOCH }
+    }
+}
+
 impl History {
+    /// Whether it has every unfinished activity, and of the others a `full_page` or all that are recent.
+    pub fn reaches_back_enough(&self, full_page: usize) -> bool {
+        let is_old = |activity: &Activity| self.age_of(activity.start_time()) > RELEVANT;
+        self.activities.iter().any(|it| is_finished(it) && (self.activities.len() >= full_page || is_old(it)))
+    }
+
     fn launches(&self) -> impl Iterator<Item = &Activity> {
         self.activities.iter().filter(|activity| {
             let rest = activity.description().and_then(|text| text.strip_prefix("Launching a new EC2 instance"));
@@ -92,9 +107,6 @@ impl History {
 
     /// Unfinished activities come first, so one finished activity on the page shows that it holds them all.
     fn may_hide_unfinished(&self) -> bool {
-        let is_finished = |activity: &Activity| {
-            activity.status_code() == Some(&Status::Successful) || failure_code(activity).is_some()
-        };
         self.has_more && !self.activities.iter().any(is_finished)
     }
 
@@ -102,6 +114,10 @@ impl History {
         let time = time.and_then(|time| SystemTime::try_from(*time).ok()).unwrap_or(SystemTime::UNIX_EPOCH);
         self.now.duration_since(time).unwrap_or_default()
     }
+}
+
+fn is_finished(activity: &Activity) -> bool {
+    activity.status_code() == Some(&Status::Successful) || failure_code(activity).is_some()
 }
 
 fn failure_code(activity: &Activity) -> Option<&'static str> {
@@ -113,7 +129,7 @@ fn failure_code(activity: &Activity) -> Option<&'static str> {
 }
 
 /// The instance in a description such as `Launching a new EC2 instance: i-0123`.
-fn instance_of(activity: &Activity) -> Option<&str> {
+pub fn instance_of(activity: &Activity) -> Option<&str> {
     activity.description()?.split([' ', '.', ',']).find(|word| word.starts_with("i-"))
 }
 

@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use aws_sdk_autoscaling::{
     error::{ProvideErrorMetadata, SdkError},
-    types::{AutoScalingGroup, AutoScalingInstanceDetails, Filter, LaunchConfiguration},
+    operation::launch_instances::LaunchInstancesOutput,
+    types::{Activity, AutoScalingGroup, AutoScalingInstanceDetails, Filter, LaunchConfiguration, RetryStrategy},
 };
 use aws_sdk_ec2::types::{
     ArchitectureType, AvailabilityZone, Image, InstanceRequirementsRequest, InstanceTypeInfo,
@@ -12,6 +13,7 @@ use aws_sdk_ec2::types::{
 };
 use aws_sdk_eks::types::Nodegroup;
 use futures::FutureExt;
+use uuid::Uuid;
 
 use super::{
     activities::History,
@@ -33,6 +35,10 @@ use crate::cloud::{
 const PAGE_SIZE: i32 = 100;
 pub const GROUPS_PER_CALL: usize = PAGE_SIZE as usize;
 pub const TYPES_PER_CALL: usize = 100;
+pub const INSTANCES_PER_LOOK_UP: usize = 50;
+
+/// Bounds the calls for one group's activities, however short AWS makes its pages.
+const MOST_ACTIVITY_PAGES: usize = 20;
 
 pub struct Client {
     access: Access,
@@ -88,9 +94,9 @@ impl Client {
         &self.meter
     }
 
-    /// For how long AWS has asked not to get writes, or the reads that go before them.
-    pub fn quiet(&self) -> Duration {
-        Pacer::quiet(&[&self.buckets.reads, &self.buckets.writes])
+    /// For how long AWS has asked not to get the reads that go before writes, and the writes themselves.
+    pub fn quiet(&self) -> (Duration, Duration) {
+        (Pacer::quiet(&[&self.buckets.reads]), Pacer::quiet(&[&self.buckets.writes]))
     }
 
     /// What `keep` makes of each group. Only one page of descriptions is held at a time.
@@ -121,43 +127,62 @@ impl Client {
         .await
     }
 
-    /// One page, whatever the length of the history: unfinished activities come first, and then the newest.
+    /// Unfinished activities come first, and then the newest. One page is enough unless it is short.
     pub async fn activities(&self, group: &str) -> Result<History, CloudError> {
-        let (aws, raw) = (self.session().await?, Raw::default());
-        let request = aws.autoscaling.describe_scaling_activities().auto_scaling_group_name(group);
-        let sent = request.max_records(PAGE_SIZE).customize().interceptor(raw.clone()).send().map(if_parsed);
-        let page = self.call(&aws, "autoscaling:DescribeScalingActivities", &self.buckets.activities, sent).await?;
-        let (listed, has_more) = match page {
-            Some(page) => {
-                let has_more = page.next_token().is_some_and(|token| !token.is_empty());
-                (page.activities.into_iter().flatten().map(Some).collect(), has_more)
+        let aws = self.session().await?;
+        let request =
+            aws.autoscaling.describe_scaling_activities().auto_scaling_group_name(group).max_records(PAGE_SIZE);
+        let (mut history, mut token) = (History::default(), None);
+        for _ in 0..MOST_ACTIVITY_PAGES {
+            let raw = Raw::default();
+            let sent = request.clone().set_next_token(token).customize().interceptor(raw.clone()).send().map(if_parsed);
+            let page = self.call(&aws, "autoscaling:DescribeScalingActivities", &self.buckets.activities, sent).await?;
+            let listed: Vec<_>;
+            (listed, token) = match page {
+                Some(page) => (page.activities.into_iter().flatten().map(Some).collect(), page.next_token),
+                None => (salvage::activities(raw.xml()).await?, None),
+            };
+            if listed.iter().any(Option::is_none) {
+                let error = malformed("one of its fields is malformed");
+                self.meter.skipped("activities", Some(&format!("an activity of {group}")), &error);
+                history.has_gaps = true;
             }
-            None => (salvage::activities(raw.xml()).await?, true),
-        };
-        let count = listed.len();
-        let activities: Vec<_> = listed.into_iter().flatten().collect();
-        let has_gaps = activities.len() < count;
-        if has_gaps {
-            let error = malformed("one of its fields is malformed");
-            self.meter.skipped("activities", Some(&format!("an activity of {group}")), &error);
+            history.activities.extend(listed.into_iter().flatten());
+            (history.has_more, history.now) = (token.as_ref().is_some_and(|token| !token.is_empty()), raw.time());
+            if !history.has_more || history.reaches_back_enough(PAGE_SIZE as usize) {
+                break;
+            }
         }
-        Ok(History { activities, has_more, has_gaps, now: raw.time() })
+        Ok(history)
     }
 
-    pub async fn membership(&self, instance: &str) -> Result<Option<AutoScalingInstanceDetails>, CloudError> {
+    /// Up to [`INSTANCES_PER_LOOK_UP`] instances. Those that no group has are left out.
+    pub async fn memberships(&self, instances: &[String]) -> Result<Vec<AutoScalingInstanceDetails>, CloudError> {
         let aws = self.session().await?;
-        let sent = aws.autoscaling.describe_auto_scaling_instances().instance_ids(instance).send();
-        let page = self.call(&aws, "autoscaling:DescribeAutoScalingInstances", &self.buckets.reads, sent).await?;
-        let is_whole = |found: &AutoScalingInstanceDetails| {
-            [found.instance_id(), found.auto_scaling_group_name(), found.lifecycle_state()]
-                .iter()
-                .all(|field| field.is_some_and(|text| !text.is_empty()))
-        };
-        let (whole, partial): (Vec<_>, Vec<_>) = page.auto_scaling_instances.into_iter().flatten().partition(is_whole);
-        match whole.into_iter().find(|found| found.instance_id() == Some(instance)) {
-            None if !partial.is_empty() => Err(malformed(&format!("the description of {instance} is incomplete"))),
-            found => Ok(found),
-        }
+        let request = aws.autoscaling.describe_auto_scaling_instances().set_instance_ids(Some(instances.to_vec()));
+        all_pages(|token| async {
+            let sent = request.clone().set_next_token(token).send();
+            let page = self.call(&aws, "autoscaling:DescribeAutoScalingInstances", &self.buckets.reads, sent).await?;
+            Ok(Page { items: page.auto_scaling_instances.unwrap_or_default(), next: page.next_token })
+        })
+        .await
+    }
+
+    /// Leaves AWS nothing to try again later, which would raise the desired capacity for machines that failed.
+    pub async fn launch(
+        &self,
+        group: &str,
+        capacity: i32,
+        zone: Option<&str>,
+        token: Uuid,
+    ) -> Result<LaunchInstancesOutput, CloudError> {
+        let aws = self.session().await?;
+        let request = (aws.autoscaling.launch_instances().auto_scaling_group_name(group))
+            .requested_capacity(capacity)
+            .set_availability_zones(zone.map(|zone| vec![zone.to_owned()]))
+            .retry_strategy(RetryStrategy::None)
+            .client_token(token);
+        self.call(&aws, "autoscaling:LaunchInstances", &self.buckets.writes, request.send()).await
     }
 
     pub async fn set_desired_capacity(&self, group: &str, capacity: i32) -> Result<(), CloudError> {
@@ -172,6 +197,15 @@ impl Client {
         let request = aws.autoscaling.terminate_instance_in_auto_scaling_group();
         let sent = request.instance_id(instance).should_decrement_desired_capacity(true).send();
         self.call(&aws, "autoscaling:TerminateInstanceInAutoScalingGroup", &self.buckets.writes, sent).await.map(drop)
+    }
+
+    pub async fn terminate_all(&self, group: &str, instances: Vec<String>) -> Result<Vec<Activity>, CloudError> {
+        let aws = self.session().await?;
+        let request = aws.autoscaling.terminate_instance_in_auto_scaling_group().auto_scaling_group_name(group);
+        let sent = request.set_instance_ids(Some(instances)).should_decrement_desired_capacity(true).send();
+        let reply =
+            self.call(&aws, "autoscaling:TerminateInstanceInAutoScalingGroup", &self.buckets.writes, sent).await?;
+        Ok(reply.activities.unwrap_or_default())
     }
 
     pub async fn launch_configuration(&self, name: &str) -> Result<LaunchConfiguration, CloudError> {

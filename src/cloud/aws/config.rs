@@ -16,7 +16,7 @@ use super::{
     transport,
 };
 use crate::{
-    cloud::{Cloud, Context, Endpoint, Flags, Gpus, NamedGroup, Settings},
+    cloud::{Cloud, Context, Endpoint, Flags, Gpus, GrowBy, NamedGroup, Settings},
     node::{
         Invalid,
         scalar::{self, deserialize_from_str},
@@ -50,6 +50,7 @@ pub struct Config {
     endpoint: Option<Endpoint>,
     cloud_config: Option<PathBuf>,
     memory_overhead: Option<MemoryOverhead>,
+    grow_by: Option<GrowBy>,
 }
 
 impl Settings for Config {
@@ -59,6 +60,7 @@ impl Settings for Config {
             nodes: flags.named_groups()?,
             auto_discovery: flags.discovery_specs()?,
             cloud_config: flags.cloud_config.clone(),
+            grow_by: flags.grow_by,
             ..Self::default()
         })
     }
@@ -81,7 +83,7 @@ impl Settings for Config {
         let catalog = Catalog::new(&context.meter);
         let client = Client::new(access, context.meter);
         let account = Account { client, catalog, memory_overhead: self.memory_overhead };
-        Ok(Arc::new(Aws { selection, account: Arc::new(account) }))
+        Ok(Arc::new(Aws { selection, grow_by: self.grow_by.unwrap_or_default(), account: Arc::new(account) }))
     }
 }
 

@@ -12,6 +12,7 @@ const GROUPS: Fields = fields!(
         AutoScalingGroupName, AutoScalingGroupARN, Status, MinSize, MaxSize, DesiredCapacity, DesiredCapacityType,
         AvailabilityZones, AvailabilityZoneIds, PlacementGroup, CapacityReservationSpecification, Operator,
         LaunchConfigurationName, LaunchTemplate, SuspendedProcesses,
+        WarmPoolConfiguration { PoolState },
         Tags { Key, Value },
         Instances { InstanceId, AvailabilityZone, LifecycleState, WeightedCapacity },
         MixedInstancesPolicy {
@@ -24,6 +25,10 @@ const GROUPS: Fields = fields!(
 
 const ACTIVITIES: Fields =
     fields!(Activities { ActivityId, Description, Cause, StartTime, EndTime, StatusCode, StatusMessage }, NextToken);
+
+const LAUNCHED: Fields = fields!(Instances { InstanceIds, AvailabilityZone }, Errors { ErrorCode, ErrorMessage });
+
+const TERMINATED: Fields = fields!(Activity { ActivityId }, Activities { Description, StatusCode, StatusMessage });
 
 const LAUNCH_CONFIGURATIONS: Fields = fields!(LaunchConfigurations {
     InstanceType, ImageId, SpotPrice, PlacementTenancy,
@@ -71,14 +76,15 @@ pub fn vet_xml(action: &str, body: &[u8]) -> Result<String, CloudError> {
         "DescribeAutoScalingGroups" => GROUPS,
         "DescribeScalingActivities" => ACTIVITIES,
         "DescribeAutoScalingInstances" => {
-            fields!(AutoScalingInstances { InstanceId, AutoScalingGroupName, LifecycleState })
+            fields!(AutoScalingInstances { InstanceId, AutoScalingGroupName, LifecycleState }, NextToken)
         }
         "DescribeLaunchConfigurations" => LAUNCH_CONFIGURATIONS,
         "DescribeLaunchTemplateVersions" => LAUNCH_TEMPLATES,
         "DescribeImages" => IMAGES,
         "DescribeInstanceTypes" | "GetInstanceTypesFromInstanceRequirements" => INSTANCE_TYPES,
         "DescribeAvailabilityZones" => fields!(availabilityZoneInfo { zoneName, zoneId }),
-        "TerminateInstanceInAutoScalingGroup" => return xml::only(xml, &root, fields!(Activity { ActivityId })),
+        "LaunchInstances" => return xml::only(xml, &root, LAUNCHED),
+        "TerminateInstanceInAutoScalingGroup" => return xml::only(xml, &root, TERMINATED),
         _ => return xml::only(xml, &root, fields!()),
     };
     // The first field of each is its list. AWS sends that even when it is empty, and the SDK makes up a missing one.

@@ -19,9 +19,10 @@ const LAUNCH_FAILURES: &[(FailureKind, &str, &[&str])] = &[
     (Stockout, "UnfulfillableCapacity", &["unable to fulfill capacity"]),
     (Limit, "SpotMaxPriceTooLow", &["lower than the minimum required spot request fulfillment price"]),
     (Limit, "VcpuLimitExceeded", &["more vcpu capacity than your current vcpu limit"]),
-    (Limit, "InstanceLimitExceeded", &["than your current instance limit"]),
-    (Limit, "MaxSpotInstanceCountExceeded", &["max spot instance count exceeded"]),
-    (Limit, "VolumeLimitExceeded", &[]),
+    (Limit, "InstanceLimitExceeded", &["than your current instance limit", "your quota allows for"]),
+    (Limit, "MaxFleetCountExceeded", &["quota for maximum fleet requests", "maximum number of fleets"]),
+    (Limit, "MaxSpotInstanceCountExceeded", &["max spot instance count exceeded", "spot instance limit"]),
+    (Limit, "VolumeLimitExceeded", &["exceeded your maximum gp", "storage limit"]),
     (Limit, "InsufficientFreeAddressesInSubnet", &["not enough free addresses in subnet"]),
     (Other, "InvalidFleetConfiguration", &[]),
     (
@@ -32,6 +33,9 @@ const LAUNCH_FAILURES: &[(FailureKind, &str, &[&str])] = &[
     (Other, "InvalidBlockDeviceMapping", &["invalid device name"]),
     (Other, "Client.InvalidKMSKey.InvalidState", &[]),
     (Other, "Client.InternalError", &[]),
+    // Calls that come too fast are no shortage, whatever their code.
+    (Other, "RequestLimitExceeded", &["request limit exceeded"]),
+    (Limit, "LimitExceeded", &["quota", "limit exceeded", "countexceeded", "reached the limit"]),
 ];
 
 /// A launch that ended with this `StatusMessage`. `fallback_code` is for a message that neither has nor implies one.
@@ -42,6 +46,37 @@ pub fn launch_failure(message: &str, fallback_code: &str) -> Failure {
     });
     let (kind, implied_code) = known.map_or((Other, fallback_code), |&(kind, code, _)| (kind, code));
     Failure::new(kind, stated_code(message).unwrap_or(implied_code), message)
+}
+
+/// An entry of the `Errors` of `LaunchInstances`.
+pub fn launch_error(code: &str, message: &str) -> CloudError {
+    let message = without_secrets(message);
+    let kind = match code {
+        "RequestLimitExceeded" | "Throttling" => ErrorKind::Throttled { retry_after: None },
+        "InternalError" | "InternalFailure" | "ServiceUnavailable" | "Unavailable" => ErrorKind::NotApplied,
+        "UnauthorizedOperation" | "AccessDenied" => {
+            return CloudError::new(
+                ErrorKind::Denied,
+                code,
+                &format!("allow ec2:CreateFleet in the IAM policy: {message}"),
+            );
+        }
+        // The zone does not sell the type at all.
+        "Unsupported" => ErrorKind::Refused(Stockout),
+        _ => ErrorKind::Refused(launch_failure(&format!("{code}: {message}"), code).kind()),
+    };
+    CloudError::new(kind, code, message)
+}
+
+/// A partition that lacks `LaunchInstances`, or a group that it does not take, is as good as a denial.
+pub fn of_launch_call(mut error: CloudError) -> CloudError {
+    let is_unsupported = ["InvalidAction", "UnknownOperationException", "UnsupportedOperation"].contains(&error.code())
+        || ["not support", "only support"].iter().any(|words| error.message().contains(words));
+    if matches!(error.kind, ErrorKind::Refused(_)) {
+        let shortage = launch_failure(&error.to_string(), "").kind();
+        error.kind = if is_unsupported { ErrorKind::Denied } else { ErrorKind::Refused(shortage) };
+    }
+    error
 }
 
 /// The code in `Could not launch Spot Instances. <Code> - <text>`, which is how mixed-instances groups fail.
@@ -160,6 +195,11 @@ mod tests {
             ("0.01 is lower than the minimum required Spot request fulfillment price", Limit, "SpotMaxPriceTooLow"),
             ("You have requested more vCPU capacity than your current vCPU limit", Limit, "VcpuLimitExceeded"),
             ("more instances (7) than your current instance limit of 6", Limit, "InstanceLimitExceeded"),
+            ("Your quota allows for 0 more running instance(s).", Limit, "InstanceLimitExceeded"),
+            ("You've reached your quota for maximum Fleet Requests for this account.", Limit, "MaxFleetCountExceeded"),
+            ("Could not launch Spot Instances. AddressLimitExceeded - Too many", Limit, "AddressLimitExceeded"),
+            ("The request would exceed a quota of a kind that is new", Limit, "LimitExceeded"),
+            ("Request limit exceeded. Launching EC2 instance failed.", Other, "RequestLimitExceeded"),
             ("Max spot instance count exceeded. Placing Spot instance failed.", Limit, "MaxSpotInstanceCountExceeded"),
             ("Termination Reason: Client.VolumeLimitExceeded: Volume limit exceeded", Limit, "VolumeLimitExceeded"),
             ("There are not enough free addresses in subnet 'subnet-1'", Limit, "InsufficientFreeAddressesInSubnet"),

@@ -13,6 +13,7 @@ mod documents;
 mod endpoints;
 mod errors;
 mod group;
+mod growth;
 mod image;
 mod kubelet;
 mod launch;
@@ -25,6 +26,7 @@ mod salvage;
 mod state;
 mod tags;
 mod template;
+mod terminate;
 mod transport;
 mod weights;
 mod xml;
@@ -50,10 +52,11 @@ use self::{
     salvage::Unreadable,
     state::Described,
 };
-use super::{Cloud, CloudError, Idle, Listing, Observation, Reading, reply::malformed};
+use super::{Cloud, CloudError, GrowBy, Idle, Listing, Observation, Reading, reply::malformed};
 
 struct Aws {
     selection: Selection,
+    grow_by: GrowBy,
     account: Arc<Account>,
 }
 
@@ -133,7 +136,8 @@ impl Aws {
                 }
                 return None;
             };
-            let described = if listed.is_ok() { state::describe(group, selected) } else { Err(unreadable()) };
+            let described =
+                if listed.is_ok() { state::describe(group, selected, self.grow_by) } else { Err(unreadable()) };
             Some((selected.name.to_owned(), described.map(|it| self.observe(selected.name, it))))
         };
         found.extend(client.describe_groups(query, if_selected).await?);
@@ -148,7 +152,9 @@ impl Aws {
 
     fn observe(&self, name: &str, described: Described) -> Observation {
         let Described { state, weight, blueprint, listed } = described;
-        let group = Group { account: self.account.clone(), name: name.to_owned(), weight, blueprint, listed };
+        let (account, name, grows_by_name) =
+            (self.account.clone(), name.to_owned(), state.style.growth.batch().is_some());
+        let group = Group { account, name, weight, blueprint, listed, grows_by_name };
         Observation { state, handle: Arc::new(group) }
     }
 }

@@ -4,9 +4,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup, SuspendedProcess};
 
-use super::{activities::Listed, discovery::Selected, provider_id, tags::Tags, template::Blueprint, weights::Weight};
+use super::{
+    activities::Listed,
+    client::INSTANCES_PER_LOOK_UP,
+    discovery::Selected,
+    growth::{self, MACHINES_PER_CALL},
+    provider_id,
+    tags::Tags,
+    template::Blueprint,
+    weights::Weight,
+};
 use crate::cloud::{
-    Bounds, CloudError, Failure, FailureKind, GroupState, Instance, InstanceState, MAX_GROUP_SIZE,
+    Bounds, CloudError, Failure, FailureKind, GroupState, GrowBy, Growth, Instance, InstanceState, MAX_GROUP_SIZE,
+    Style,
     machines::{self, Entry},
     reply,
 };
@@ -23,7 +33,7 @@ pub struct Described {
     pub listed: Listed,
 }
 
-pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>) -> Result<Described, CloudError> {
+pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>, grow_by: GrowBy) -> Result<Described, CloudError> {
     let mut state = GroupState::default();
     let tags = Tags::of(group, &mut state.warnings);
     state.options = tags.patch.options;
@@ -38,6 +48,7 @@ pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>) -> Result<Desc
         None => (state.size, state.unfit) = (live_count, Some(unequal_weights().to_failure())),
     }
     note_restrictions(&mut state, group);
+    set_style(&mut state, group, grow_by);
 
     let blueprint = Blueprint::of(group, tags);
     state.template_key = key_of(&blueprint);
@@ -100,6 +111,23 @@ fn set_sizes(
         ));
     }
     Ok(())
+}
+
+fn set_style(state: &mut GroupState, group: &AutoScalingGroup, grow_by: GrowBy) {
+    state.style = Style { delete_batch: INSTANCES_PER_LOOK_UP, ..Style::default() };
+    if grow_by == GrowBy::Resize {
+        state.why_growth = "growBy is not launch";
+    } else if let Some(obstacle) = growth::obstacle(group) {
+        state.why_growth = obstacle;
+        state.warnings.push(format!("it grows by resize, not by launch: {obstacle}"));
+    } else {
+        state.why_growth = "growBy says so, and as long as the role is allowed to";
+        state.style.growth = Growth::Launched { batch: MACHINES_PER_CALL };
+        state.style.delete_batch = MACHINES_PER_CALL as usize;
+        let live = || group.instances().iter().filter(|instance| fills_capacity(lifecycle_of(instance)));
+        let machines_in = |zone: &str| live().filter(|instance| instance.availability_zone() == Some(zone)).count();
+        state.zones = group.availability_zones().iter().map(|zone| (zone.clone(), machines_in(zone) as u32)).collect();
+    }
 }
 
 pub fn unequal_weights() -> CloudError {
@@ -182,7 +210,7 @@ mod tests {
             let group = AutoScalingGroup::builder().mixed_instances_policy(policy.build());
             let group = group.min_size(sizes[0]).max_size(sizes[1]).desired_capacity(sizes[2]).build();
             let bounds = named.map(|(min, room)| Bounds { min, max: min.saturating_add(room) });
-            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }) {
+            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }, GrowBy::Launch) {
                 prop_assert!(state.bounds.min <= state.bounds.max);
                 prop_assert!(state.size.max(state.bounds.max) <= MAX_GROUP_SIZE);
             }

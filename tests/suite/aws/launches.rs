@@ -7,8 +7,11 @@ use serde_json::json;
 
 use super::{POOL, bounds, pool, resizes, serve, serve_seldom_refreshed, terminates, truth};
 use crate::{
-    fakes::{Fake, GroupSpec, Shortage, aws::Fault},
-    support::{Creating, OUT_OF_RESOURCES, until},
+    fakes::{
+        Backend, Fake, GroupSpec, Shortage,
+        aws::{Account, FakeAws, Fault},
+    },
+    support::{Creating, OUT_OF_RESOURCES, Server, until},
 };
 
 const NO_SPOT: &str = "There is no Spot capacity available that matches your request. Launching EC2 instance failed.";
@@ -135,4 +138,45 @@ async fn a_stockout_spares_groups_that_buy_or_place_their_machines_otherwise() {
     for spared in &others[1..] {
         assert_eq!(bounds(&server, &spared.name).await, (0, 10), "{}", spared.name);
     }
+}
+
+#[tokio::test]
+async fn a_failure_behind_short_pages_of_other_launches_still_shows() {
+    let groups = [pool().limit(3, Shortage::Quota)];
+    let (_aws, server) = serve(&groups, |account| {
+        (account.short_pages, account.group(POOL).stall_at) = (Some(1), Some("Pending:Wait"));
+    })
+    .await;
+    server.increase(POOL, 4).await.unwrap();
+    assert_eq!(server.failed(POOL, 1).await[0].error.as_ref().unwrap().error_code, "VcpuLimitExceeded");
+}
+
+#[tokio::test]
+async fn a_failure_shows_however_slowly_the_activities_come() {
+    let slow = |account: &mut Account| _ = account.latency.insert("DescribeScalingActivities", Duration::from_secs(12));
+    let (_aws, server) = serve(&[pool().limit(0, Shortage::Quota)], slow).await;
+    server.increase(POOL, 1).await.unwrap();
+    assert_eq!(server.failed(POOL, 1).await[0].error.as_ref().unwrap().error_code, "VcpuLimitExceeded");
+}
+
+#[tokio::test]
+async fn two_hundred_groups_that_sell_out_together_are_all_told() {
+    let groups: Vec<_> = (0..200).map(|n| GroupSpec::new(&format!("g{n}")).limit(0, Shortage::Quota)).collect();
+    let aws = FakeAws::start(&groups).await;
+    let server = Server::start(&json!({"clouds": [aws.entry()]}), &aws.env()).await;
+    for group in &groups {
+        server.increase(&group.name, 1).await.unwrap();
+    }
+    for group in &groups {
+        assert_eq!(server.failed(&group.name, 1).await[0].error.as_ref().unwrap().error_code, "VcpuLimitExceeded");
+    }
+}
+
+#[tokio::test]
+async fn activities_that_are_throttled_reach_the_log_and_the_metrics() {
+    let groups = [pool().size(1).limit(0, Shortage::Quota)];
+    let (_aws, server) = serve(&groups, |account| account.next("DescribeScalingActivities", Fault::Throttle)).await;
+    server.until_logged("Rate exceeded").await;
+    server.failed(POOL, 1).await;
+    assert_eq!(server.metric("outrigger_group_read_failures_total", &["launches"]).await, Some(1.0));
 }

@@ -5,6 +5,7 @@ mod discovery;
 mod groups;
 mod interop;
 mod launches;
+mod launching;
 mod replies;
 mod templates;
 mod writes;

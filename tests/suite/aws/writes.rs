@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use serde_json::json;
+use tonic::Code;
 
 use super::{POOL, pool, resizes, serve, serve_seldom_refreshed, terminates, truth};
 use crate::{
     fakes::{
-        Backend,
+        Backend, Fake, GroupSpec,
         aws::{FakeAws, Fault},
     },
-    support::{Deleting, OTHER, Server, real, until},
+    support::{Deleting, OTHER, Server, proto::RefreshRequest, real, until},
 };
 
 const RESIZE: &str = "SetDesiredCapacity";
@@ -128,4 +129,104 @@ async fn an_increase_that_the_policy_forbids_fails_and_names_the_permission() {
     let error = server.failed(POOL, 1).await.remove(0).error.unwrap();
     assert_eq!((error.error_code.as_str(), error.instance_error_class), ("AccessDenied", OTHER));
     assert!(error.error_message.contains("allow autoscaling:SetDesiredCapacity"), "{error:?}");
+}
+
+#[tokio::test]
+async fn a_resize_that_lands_after_its_repeat_undoes_no_later_increase() {
+    let (aws, server) = serve(&[pool().size(2)], |account| account.next(RESIZE, Fault::LandLate)).await;
+    server.increase(POOL, 1).await.unwrap();
+    server.running(POOL, 3).await;
+    server.increase(POOL, 5).await.unwrap();
+    server.refreshed().await;
+    aws.edit(|account| account.land_late_requests());
+    server.running(POOL, 8).await;
+    assert_eq!((resizes(&aws), truth(&aws).victims), (vec![3, 3, 8], vec![]));
+}
+
+#[tokio::test]
+async fn a_new_server_waits_until_reads_show_what_the_last_one_wrote_but_deletes_at_once() {
+    let (aws, old) = serve(&[pool().size(5)], |account| account.lag = Duration::from_secs(8)).await;
+    let machines = old.running(POOL, 5).await;
+    old.increase(POOL, 4).await.unwrap();
+    until("the cloud has the increase", async || truth(&aws).size == 9).await;
+    old.kill().await;
+
+    let config = json!({"clouds": [aws.entry()]}).to_string();
+    let new = Server::spawn(Some(&config), &["--startup-wait=9s"], &aws.env()).await.ready().await;
+    new.increase(POOL, 1).await.unwrap();
+    new.delete(POOL, [real(&machines[0])]).await.unwrap();
+    assert_eq!(terminates(&aws), 1);
+    until("the increase is sent", async || resizes(&aws).len() == 2).await;
+    assert_eq!((resizes(&aws), truth(&aws).victims), (vec![9, 9], vec![]));
+}
+
+#[tokio::test]
+async fn a_standby_that_takes_over_plans_on_what_the_leader_wrote() {
+    let (aws, standby) = serve_seldom_refreshed(pool().size(2)).await;
+    let leader = Server::on(&aws).await;
+    leader.increase(POOL, 5).await.unwrap();
+    let machines = leader.running(POOL, 7).await;
+    leader.kill().await;
+    assert_eq!(standby.target(POOL).await, 2);
+    standby.rpc().refresh(RefreshRequest {}).await.unwrap();
+    assert_eq!((standby.target(POOL).await, standby.group_for(real(&machines[6])).await), (7, Some(POOL.into())));
+}
+
+#[tokio::test]
+async fn a_busy_machine_holds_up_no_other_delete_and_no_growth() {
+    let (aws, server) = serve(&[pool().size(3)], |account| account.group(POOL).machines[0].is_busy = true).await;
+    let machines = server.running(POOL, 3).await;
+    server.delete(POOL, [real(&machines[0]), real(&machines[1])]).await.unwrap();
+    server.increase(POOL, 2).await.unwrap();
+    until("the others have gone and come", async || truth(&aws).machines.len() == 4).await;
+    assert_eq!(
+        (resizes(&aws), truth(&aws).machines[..2].to_vec()),
+        (vec![4], vec![machines[0].clone(), machines[2].clone()])
+    );
+}
+
+#[tokio::test]
+async fn an_increase_takes_its_turn_among_many_deletes_whose_machines_are_looked_up_together() {
+    let (aws, server) = serve(&[GroupSpec { max: 200, ..pool() }.size(150)], |_| {}).await;
+    let machines = server.running(POOL, 150).await;
+    aws.listener().set_hung(true);
+    server.delete(POOL, machines[..120].iter().map(|id| real(id))).await.unwrap();
+    server.increase(POOL, 2).await.unwrap();
+    aws.listener().set_hung(false);
+    server.running(POOL, 32).await;
+    assert_eq!((resizes(&aws), aws.calls("DescribeAutoScalingInstances")), (vec![102], 3));
+}
+
+#[tokio::test]
+async fn a_retry_after_that_requests_cannot_outwait_refuses_them_in_every_group() {
+    let groups = [pool(), GroupSpec::new("other").size(1)];
+    let (_aws, server) = serve(&groups, |account| account.next(RESIZE, Fault::ThrottleFor(3600))).await;
+    server.increase(POOL, 1).await.unwrap();
+    assert_eq!(server.failed(POOL, 1).await[0].error.as_ref().unwrap().error_code, "Throttling");
+    let machine = real(&server.running("other", 1).await[0]);
+    for answer in [server.increase("other", 1).await, server.delete("other", [machine]).await] {
+        assert_eq!(answer.unwrap_err().code(), Code::Unavailable);
+    }
+}
+
+#[tokio::test]
+async fn one_reply_without_the_group_drops_no_delete_and_a_group_that_is_gone_tells_of_its_own() {
+    let empty = "<DescribeAutoScalingGroupsResponse><DescribeAutoScalingGroupsResult><AutoScalingGroups/>\
+        </DescribeAutoScalingGroupsResult></DescribeAutoScalingGroupsResponse>";
+    let (aws, server) = serve_seldom_refreshed(pool().size(3)).await;
+    let machines = server.running(POOL, 3).await;
+    aws.edit(|account| account.group(POOL).machines.iter_mut().for_each(|machine| machine.is_busy = true));
+    server.delete(POOL, [real(&machines[0]), real(&machines[1])]).await.unwrap();
+    aws.edit(|account| account.next("DescribeAutoScalingGroups", Fault::Reply(200, empty.into())));
+    until("the empty reply is given", async || {
+        aws.edit(|account| account.faults["DescribeAutoScalingGroups"].is_empty())
+    })
+    .await;
+    aws.edit(|account| account.group(POOL).machines[0].is_busy = false);
+    until("the first has gone", async || truth(&aws).size == 2).await;
+    assert_eq!(server.group_for(real(&machines[2])).await.as_deref(), Some(POOL));
+
+    aws.edit(|account| account.group(POOL).fields["Status"] = json!("Delete in progress"));
+    server.until_logged("gave up deleting").await;
+    assert_eq!(server.metric("outrigger_group_deletes_abandoned_total", &[]).await, Some(1.0));
 }

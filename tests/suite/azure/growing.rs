@@ -9,7 +9,7 @@ use crate::{
         Backend, GroupSpec,
         azure::{Call, Ending, FakeAzure, Fault, Write},
     },
-    support::{Creating, OTHER, OUT_OF_RESOURCES, Server, until},
+    support::{Creating, OTHER, OUT_OF_RESOURCES, Server, real, until},
 };
 
 #[tokio::test]
@@ -155,22 +155,43 @@ async fn an_operation_that_fails_and_leaves_no_vm_is_reported_and_written_off() 
 }
 
 #[tokio::test]
-async fn a_quota_refusal_shows_as_failed_placeholders_that_cost_no_write() {
+async fn an_increase_that_a_quota_refuses_whole_gets_half_of_what_fits_and_the_rest_fails() {
     let azure = FakeAzure::start(&[GroupSpec::new("pool").size(2)]).await;
     azure.set("pool").quota = Some(6);
     let server = Server::on(&azure).await;
     server.increase("pool", 8).await.unwrap();
 
-    let failed = server.failed("pool", 8).await;
+    let failed = server.failed("pool", 6).await;
     let error = failed[0].error.as_ref().unwrap();
     assert_eq!((error.error_code.as_str(), error.instance_error_class), ("OperationNotAllowed", OUT_OF_RESOURCES));
     assert_eq!(server.target("pool").await, 10);
     server.clean_up("pool", &failed).await.unwrap();
-    assert_eq!(server.target("pool").await, 2);
+    assert_eq!(server.target("pool").await, 4);
     assert_eq!(server.increase("pool", 1).await.unwrap_err().code(), Code::ResourceExhausted);
-    server.refreshed().await;
-    assert_eq!(azure.set("pool").writes.len(), 1);
-    assert_eq!(azure.set("pool").model.capacity, 2);
+    server.running("pool", 4).await;
+    assert_eq!(azure.set("pool").patches(), [10, 4, 7]);
+}
+
+#[tokio::test]
+async fn a_delete_that_never_ends_holds_up_no_growth_whenever_it_lowers_the_capacity() {
+    let patches_when = async |lowers_capacity_last| {
+        let azure = pool_of(4).await;
+        let server = Server::on(&azure).await;
+        {
+            let mut set = azure.set("pool");
+            (set.stalled, set.lowers_capacity_last) = (true, lowers_capacity_last);
+        }
+        server.delete("pool", [real(&server.running("pool", 4).await[0])]).await.unwrap();
+        server.increase("pool", 3).await.unwrap();
+        until("the increase is sent", async || !azure.set("pool").patches().is_empty()).await;
+        server.refreshed().await;
+        assert_eq!(server.target("pool").await, 6);
+        azure.set("pool").stalled = false;
+        server.running("pool", 6).await;
+        let set = azure.set("pool");
+        (set.patches(), set.truth().size)
+    };
+    assert_eq!(tokio::join!(patches_when(false), patches_when(true)), ((vec![6], 6), (vec![7], 6)));
 }
 
 #[tokio::test]

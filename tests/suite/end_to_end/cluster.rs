@@ -1,10 +1,18 @@
 //! A control plane with a real scheduler and autoscaler. Only the kubelets are played.
 
-use std::{collections::HashMap, env, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    env,
+    sync::Arc,
+    time::Duration,
+};
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::{process::Command, time::sleep};
+use tokio::{
+    process::{Child, Command},
+    time::sleep,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::support::{Client, ControlPlane, Running, Server, free_port, program, proto, repository_file, until};
@@ -27,13 +35,16 @@ const FLAGS: [&str; 9] = [
 
 pub struct Cluster {
     pub api: Arc<ControlPlane>,
+    /// The one that leads comes first, by the name of its log.
+    autoscalers: VecDeque<(String, Child)>,
     _kubelets: Option<AbortOnDropHandle<()>>,
 }
 
 pub struct Setup {
     /// The autoscaler's `--cloud-config`.
-    pub cloud_config: Value,
+    pub cloud_config: String,
     pub flags: Vec<String>,
+    pub env: Vec<(String, String)>,
     /// How the kubelets learn of machines. With `None`, no machine ever joins.
     pub kubelets: Option<Client>,
     /// For the priority expander.
@@ -43,7 +54,8 @@ pub struct Setup {
 impl Setup {
     pub fn new(server: &Server, flags: &[&str]) -> Self {
         Self {
-            cloud_config: json!({"address": server.address}),
+            cloud_config: json!({"address": server.address}).to_string(),
+            env: Vec::new(),
             flags: flags.iter().map(ToString::to_string).collect(),
             kubelets: Some(Client::clone(server)),
             priorities: None,
@@ -51,13 +63,10 @@ impl Setup {
     }
 
     pub async fn start(self) -> Cluster {
-        let binary = env::var("CLUSTER_AUTOSCALER").expect("CLUSTER_AUTOSCALER must name a cluster-autoscaler binary");
-        let binary =
-            std::fs::canonicalize(&binary).unwrap_or_else(|error| panic!("CLUSTER_AUTOSCALER={binary}: {error}"));
         let mut api = ControlPlane::start().await;
         // The autoscaler gets only the rights that we ship for it.
         api.kubectl(&["apply", "-f", &repository_file("deploy/sidecar/manifests/rbac.yaml")], "").await.unwrap();
-        if let Some(Value::Object(priorities)) = self.priorities {
+        if let Some(Value::Object(priorities)) = &self.priorities {
             let text: String = priorities.iter().map(|(priority, groups)| format!("{priority}: {groups}\n")).collect();
             let map =
                 json!({"metadata": {"name": "cluster-autoscaler-priority-expander"}, "data": {"priorities": text}});
@@ -67,24 +76,42 @@ impl Setup {
         let mut scheduler = program("kube-scheduler");
         scheduler.args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"]).arg(api.kubeconfig("admin"));
         api.spawn("kube-scheduler", &mut scheduler);
-        let mut autoscaler = Command::new(binary);
-        autoscaler.env_clear().args(FLAGS).args(self.flags).arg(format!("--address=127.0.0.1:{}", free_port()));
-        autoscaler.arg("--cloud-config").arg(api.write("cloud-config", &self.cloud_config.to_string()));
-        autoscaler.arg("--kubeconfig").arg(api.kubeconfig("autoscaler"));
-        api.spawn("autoscaler", &mut autoscaler);
 
         let api = Arc::new(api);
-        let kubelets =
-            self.kubelets.map(|client| AbortOnDropHandle::new(tokio::spawn(play_kubelets(api.clone(), client))));
-        let cluster = Cluster { api, _kubelets: kubelets };
+        let play = |client: &Client| AbortOnDropHandle::new(tokio::spawn(play_kubelets(api.clone(), client.clone())));
+        let mut cluster = Cluster { _kubelets: self.kubelets.as_ref().map(play), api, autoscalers: VecDeque::new() };
+        cluster.add_autoscaler(&self);
         cluster.after_loops(1).await;
         cluster
     }
 }
 
+fn autoscaler() -> Command {
+    let path = env::var("CLUSTER_AUTOSCALER").expect("CLUSTER_AUTOSCALER must name a cluster-autoscaler binary");
+    let binary = std::fs::canonicalize(&path).unwrap_or_else(|error| panic!("CLUSTER_AUTOSCALER={path}: {error}"));
+    let mut command = Command::new(binary);
+    command.env_clear();
+    command
+}
+
 impl Cluster {
+    /// Uses only the autoscaler's part of the set-up.
+    pub fn add_autoscaler(&mut self, setup: &Setup) {
+        let (name, mut command) = (format!("autoscaler-{}", self.autoscalers.len()), autoscaler());
+        command.args(FLAGS).args(&setup.flags).arg(format!("--address=127.0.0.1:{}", free_port()));
+        command.arg("--cloud-config").arg(self.api.write(&format!("{name}.conf"), &setup.cloud_config));
+        command.arg("--kubeconfig").arg(self.api.kubeconfig("autoscaler")).envs(setup.env.iter().cloned());
+        let process = self.api.run(&name, &mut command);
+        self.autoscalers.push_back((name, process));
+    }
+
+    pub async fn kill_leader(&mut self) {
+        self.autoscalers.pop_front().unwrap().1.kill().await.unwrap();
+    }
+
+    /// The leading autoscaler's.
     pub fn log(&self) -> String {
-        self.api.log("autoscaler")
+        self.api.log(&self.autoscalers[0].0)
     }
 
     pub async fn after_loops(&self, how_many: usize) {

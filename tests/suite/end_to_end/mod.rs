@@ -1,13 +1,14 @@
 //! A real cluster-autoscaler in front of the real server. See docs/testing.md for how to run these.
 
 mod cluster;
+mod sold_out;
 
 use serde_json::{Value, json};
 
 use self::cluster::Setup;
 use crate::{
     fakes::{Backend, Fake, GroupSpec, Shortage, aws::FakeAws, azure::FakeAzure, gce::FakeGce, sim::Sim},
-    support::{Authority, Pki, Server, eventually, free_port, repository_file, until},
+    support::{Authority, Client, Pki, Server, eventually, free_port, repository_file, until},
 };
 
 /// With the default polling, unlike [`Server::on`].
@@ -101,6 +102,51 @@ async fn three_sold_out_groups_are_passed_over_within_two_loops() {
 
 #[tokio::test]
 #[ignore = "needs CLUSTER_AUTOSCALER"]
+async fn with_launch_each_unlike_sold_out_group_costs_one_loop_and_none_waits_for_a_scan() {
+    let aws = sold_out::account().await;
+    let server = serve(&aws).await;
+    let cluster = sold_out::start(Setup::new(&server, &[])).await;
+    cluster.add_pods(1, json!({})).await;
+    cluster.scheduled(1).await;
+    // A loop that grows a group is followed by the next at once, and any other only after the scan interval.
+    let log = cluster.log();
+    let loops = log.split("Starting main loop").map(|one| one.contains("Scale-up: setting group"));
+    assert_eq!(loops.skip_while(|grew| !grew).take_while(|grew| *grew).count(), 4, "{log}");
+    assert_eq!((aws.truth("good").size, aws.0.calls("SetDesiredCapacity")), (1, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs CLUSTER_AUTOSCALER"]
+async fn a_failover_in_mid_scale_up_adds_no_machine_and_loses_none() {
+    let aws = FakeAws::start(&[GroupSpec::new("pool")]).await;
+    aws.edit(|account| account.group("pool").stall_at = Some("Pending:Wait"));
+    // Left to itself, the standby would not read the cloud again in time.
+    let config = json!({"refreshInterval": "2m", "clouds": [aws.entry()]});
+    let (leader, standby) = (Server::start(&config, &aws.env()).await, Server::start(&config, &aws.env()).await);
+    let electing = |server| Setup::new(server, &["--leader-elect=true"]);
+    let mut cluster = Setup { kubelets: Some(Client::clone(&standby)), ..electing(&leader) }.start().await;
+    cluster.add_autoscaler(&electing(&standby));
+
+    cluster.add_pods(3, json!({})).await;
+    until("the cloud has the increase", async || aws.truth("pool").machines.len() == 3).await;
+    // From 1.36, an autoscaler asks again for machines that it did not ask for itself, whatever its provider says.
+    // All that can be shown there is that it knows the group to be full.
+    if cluster.log().contains("Cluster Autoscaler 1.36") {
+        aws.edit(|account| account.group("pool").max = 3);
+    }
+    let launched = aws.truth("pool").machines;
+    cluster.kill_leader().await;
+    leader.kill().await;
+    cluster.after_loops(3).await;
+    aws.edit(|account| account.group("pool").stall_at = None);
+    cluster.scheduled(3).await;
+
+    let truth = aws.truth("pool");
+    assert_eq!((increases(&standby).await, truth.size, truth.machines, truth.writes), (0.0, 3, launched, 1));
+}
+
+#[tokio::test]
+#[ignore = "needs CLUSTER_AUTOSCALER"]
 async fn a_partly_failed_increase_is_retried_only_without_a_hold() {
     let increases_with = async |hold: &str| {
         let aws = FakeAws::start(&[GroupSpec::new("pool").limit(1, Shortage::Quota)]).await;
@@ -165,7 +211,7 @@ async fn a_restart_in_mid_scale_up_over_mutual_tls_adds_no_machine_and_loses_non
         Server::spawn(Some(&json!({"clouds": [aws.entry()]}).to_string()), &flags, &aws.env()).await.ready().await
     };
     let server = start().await;
-    let cloud_config = json!({"address": address, "cert": pki.cert, "key": pki.key, "cacert": pki.ca});
+    let cloud_config = json!({"address": address, "cert": pki.cert, "key": pki.key, "cacert": pki.ca}).to_string();
     let kubelets = Some(authority.client(&address, Some(&authority)));
     let cluster = Setup { cloud_config, kubelets, ..Setup::new(&server, &[]) }.start().await;
     let truth = || aws.truth("pool");

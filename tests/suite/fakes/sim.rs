@@ -5,15 +5,16 @@ use serde_json::{Map, Value, json};
 use super::{Backend, GroupSpec, Shape, Shortage, Truth};
 use crate::support::{Server, eventually};
 
-pub struct Sim(Vec<GroupSpec>);
+pub struct Sim<const LAUNCHES: bool = false>(Vec<GroupSpec>);
 
-impl Backend for Sim {
+impl<const LAUNCHES: bool> Backend for Sim<LAUNCHES> {
     async fn start(groups: &[GroupSpec]) -> Self {
         Self(groups.to_vec())
     }
 
     fn entry(&self) -> Value {
-        json!({"provider": "sim", "bootTime": "200ms", "groups": self.0.iter().map(group).collect::<Vec<_>>()})
+        let (grow_by, groups) = (if LAUNCHES { "launch" } else { "resize" }, Vec::from_iter(self.0.iter().map(group)));
+        json!({"provider": "sim", "bootTime": "200ms", "growBy": grow_by, "groups": groups})
     }
 
     fn env(&self) -> Vec<(String, String)> {

@@ -62,9 +62,14 @@ impl ControlPlane {
 
     /// Runs a program in the cluster's folder for as long as the cluster lives.
     pub fn spawn(&mut self, name: &str, command: &mut Command) {
+        self.processes.push(self.run(name, command));
+    }
+
+    /// A process that logs here, and that is stopped when the caller drops it.
+    pub fn run(&self, name: &str, command: &mut Command) -> Child {
         let log = fs::File::create(self.folder.path().join(format!("{name}.log"))).unwrap();
         command.current_dir(&self.folder).stdout(log.try_clone().unwrap()).stderr(log).kill_on_drop(true);
-        self.processes.push(command.spawn().unwrap_or_else(|error| panic!("cannot run {name}: {error}")));
+        command.spawn().unwrap_or_else(|error| panic!("cannot run {name}: {error}"))
     }
 
     pub fn log(&self, name: &str) -> String {

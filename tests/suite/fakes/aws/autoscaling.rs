@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Account, Group,
     group::{Activity, Machine},
+    launching::launch_instances,
     query::{Answer, Params, Refusal, invalid, refusal},
 };
 
@@ -17,7 +18,11 @@ pub fn answer(account: &mut Account, call: &str, params: &Params) -> Answer {
             let found: Vec<_> = names.into_iter().filter_map(|name| account.launch_configurations.get(name)).collect();
             Ok(json!({"LaunchConfigurations": found}))
         }
-        "DescribeScalingActivities" => describe_activities(named_group(account, params)?.visible(), params),
+        "DescribeScalingActivities" => {
+            let size = account.short_pages.unwrap_or(max_records(params, 100)?);
+            describe_activities(named_group(account, params)?.visible(), params, size)
+        }
+        "LaunchInstances" => launch_instances(account, params),
         "SetDesiredCapacity" => set_desired_capacity(account, params),
         "TerminateInstanceInAutoScalingGroup" => terminate(account, params),
         _ => Err(refusal(400, "InvalidAction", format!("Could not find operation {call}"))),
@@ -29,7 +34,7 @@ fn max_records(params: &Params, default: usize) -> Result<usize, Refusal> {
     (1..=100).contains(&size).then_some(size).ok_or_else(|| invalid("MaxRecords must be from 1 to 100"))
 }
 
-fn named_group<'a>(account: &'a mut Account, params: &Params) -> Result<&'a mut Group, Refusal> {
+pub fn named_group<'a>(account: &'a mut Account, params: &Params) -> Result<&'a mut Group, Refusal> {
     let name: String = params.required("AutoScalingGroupName")?;
     account.groups.get_mut(&name).ok_or_else(|| invalid(format!("AutoScalingGroup name not found - {name}")))
 }
@@ -112,9 +117,9 @@ fn describe_instances(account: &Account, params: &Params) -> Answer {
     Ok(json!({"AutoScalingInstances": found}))
 }
 
-fn describe_activities(group: &Group, params: &Params) -> Answer {
+fn describe_activities(group: &Group, params: &Params, page_size: usize) -> Answer {
     let (unfinished, finished): (Vec<_>, Vec<_>) = group.activities.iter().partition(|activity| activity.end.is_none());
-    let (page, token) = params.page(unfinished.into_iter().chain(finished), max_records(params, 100)?)?;
+    let (page, token) = params.page(unfinished.into_iter().chain(finished), page_size)?;
     let activities: Value = page.into_iter().map(|activity| activity_description(group, activity)).collect();
     Ok(json!({"Activities": activities, "NextToken": token}))
 }
@@ -153,24 +158,40 @@ fn set_desired_capacity(account: &mut Account, params: &Params) -> Answer {
 }
 
 /// AWS does not say what a second terminate of one instance does, so the fake does the worst: it decrements again.
+/// Nor does it say what one bad id does to a batch, so that fails all of it.
 fn terminate(account: &mut Account, params: &Params) -> Answer {
-    let id: String = params.required("InstanceId")?;
+    let (lag, batch) = (account.lag, params.list("InstanceIds.member"));
     let decrements: bool = params.required("ShouldDecrementDesiredCapacity")?;
-    let mut groups = account.groups.values_mut();
-    let (index, group) = groups
-        .find_map(|group| Some((group.machines.iter().position(|machine| machine.id == id)?, group)))
-        .ok_or_else(|| invalid(format!("Instance Id not found - No managed instance found for instance ID: {id}")))?;
-    group.terminates.push(id);
-    let desired = group.desired.checked_sub(if decrements { group.machines[index].units() } else { 0 });
-    let desired = desired.filter(|desired| *desired >= group.min).ok_or_else(|| {
+    let unknown =
+        |id: &str| invalid(format!("Instance Id not found - No managed instance found for instance ID: {id}"));
+    let (ids, group) = match params.get("InstanceId") {
+        Some(id) if batch.is_empty() => {
+            let mut groups = account.groups.values_mut();
+            (vec![id], groups.find(|group| group.machines.iter().any(|it| it.id == id)).ok_or_else(|| unknown(id))?)
+        }
+        None if (1..=100).contains(&batch.len()) => (batch.clone(), named_group(account, params)?),
+        _ => return Err(invalid("Specify InstanceId, or up to 100 InstanceIds.")),
+    };
+    group.terminates.extend(ids.iter().map(|id| (*id).to_owned()));
+    let index_of = |id: &&str| match group.machines.iter().position(|machine| machine.id == *id) {
+        Some(index) if group.machines[index].is_busy => {
+            Err(refusal(400, "ScalingActivityInProgress", format!("An activity is in progress for {id}.")))
+        }
+        index => index.ok_or_else(|| unknown(id)),
+    };
+    let indices = ids.iter().map(index_of).collect::<Result<Vec<_>, _>>()?;
+    let units = indices.iter().filter(|_| decrements).map(|index| group.machines[*index].units()).sum();
+    let desired = group.desired.checked_sub(units).filter(|desired| *desired >= group.min).ok_or_else(|| {
         invalid(format!(
             "Currently, desiredSize equals minSize ({}). Terminating instance without replacement will violate group's \
              min size constraint. Either set shouldDecrementDesiredCapacity flag to false or lower group's min size.",
             group.min
         ))
     })?;
-    group.hide_changes_for(account.lag);
+    group.hide_changes_for(lag);
     group.desired = desired;
-    group.terminate(index);
-    Ok(json!({"Activity": group.activities.front().map(|activity| activity_description(group, activity))}))
+    indices.into_iter().for_each(|index| group.terminate(index));
+    let activity_of = |id: &&str| group.activities.iter().find(|activity| activity.description.ends_with(*id));
+    let activities: Vec<_> = ids.iter().filter_map(activity_of).map(|it| activity_description(group, it)).collect();
+    Ok(if batch.is_empty() { json!({"Activity": activities.first()}) } else { json!({"Activities": activities}) })
 }

@@ -29,10 +29,14 @@ pub struct Role {
 /// What becomes of one request.
 pub enum Fault {
     Throttle,
+    /// It is throttled, with this many seconds in `Retry-After`.
+    ThrottleFor(u64),
     /// It is refused because the group is busy.
     Contention,
     /// It is carried out, and the connection breaks before the reply is complete.
     LoseReply,
+    /// It gets a gateway's timeout, and is carried out only when [`Account::land_late_requests`] is called.
+    LandLate,
     /// It is not carried out, and gets this status and body.
     Reply(u16, String),
     /// It is carried out right after this has happened.
@@ -62,11 +66,18 @@ pub fn router(account: Arc<Mutex<Account>>, calls: Arc<Mutex<Calls>>) -> Router 
         let name = params.get("Action").unwrap_or("DescribeNodegroup");
         *calls.lock().entry(name.to_owned()).or_default() += 1;
         let session_token = text("x-amz-security-token");
-        let mut account = account.lock();
-        if let Some(journal) = &mut account.journal {
-            journal.push(String::from_utf8_lossy(&body).into_owned());
+        let (response, latency) = {
+            let mut account = account.lock();
+            if let Some(journal) = &mut account.journal {
+                journal.push(String::from_utf8_lossy(&body).into_owned());
+            }
+            let call = Call { key, region, service, session_token, name, path: uri.path(), params };
+            (call.serve(&mut account), account.latency.get(name).copied())
+        };
+        if let Some(latency) = latency {
+            tokio::time::sleep(latency).await;
         }
-        Call { key, region, service, session_token, name, path: uri.path(), params }.serve(&mut account)
+        response
     })
 }
 
@@ -76,6 +87,14 @@ impl Call<'_> {
         let loses_reply = matches!(fault, Some(Fault::LoseReply));
         let answer = match fault {
             Some(Fault::Reply(status, body)) => return Response::builder().status(status).body(body.into()).unwrap(),
+            Some(Fault::ThrottleFor(seconds)) => {
+                let reply = Response::builder().status(429).header(header::RETRY_AFTER, seconds);
+                return reply.body(self.encode(Err(self.throttled())).into()).unwrap();
+            }
+            Some(Fault::LandLate) => {
+                account.late.push((self.name.to_owned(), self.params.clone()));
+                return Response::builder().status(504).body(Body::empty()).unwrap();
+            }
             Some(Fault::Throttle) => Err(self.throttled()),
             Some(Fault::Contention) => Err(refusal(500, "ResourceContention", "You already have a pending update")),
             Some(Fault::After(event)) => {

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::TEMPLATE_TAG;
+use super::{TEMPLATE_TAG, launching::Launch};
 use crate::fakes::Truth;
 
 /// How long each stage of a launch or a termination takes.
@@ -37,8 +37,16 @@ pub struct Group {
     pub weight: Option<u32>,
     /// Launches beyond this many machines fail with this message.
     pub limit: Option<(u32, String)>,
+    /// `LaunchInstances` fails in these zones, with these messages.
+    pub sold_out_zones: BTreeMap<String, String>,
+    /// No document says that `LaunchInstances` raises the desired capacity.
+    pub capacity_ignores_launches: bool,
+    /// Every `LaunchInstances` that was carried out.
+    pub launches: Vec<Launch>,
     /// Machines stop in this state, as if a lifecycle hook had not been answered.
     pub stall_at: Option<&'static str>,
+    /// How long after a resize its launches succeed or fail.
+    pub launch_delay: Duration,
     /// How long the group puts up with too many machines before it picks one to remove.
     pub scale_in_delay: Duration,
     /// Every capacity that `SetDesiredCapacity` asked for, whatever came of it.
@@ -62,6 +70,8 @@ pub struct Machine {
     pub zone: String,
     pub state: &'static str,
     pub weight: Option<u32>,
+    /// While set, it cannot be terminated.
+    pub is_busy: bool,
     since: Instant,
 }
 
@@ -108,7 +118,11 @@ impl Group {
             machines: Vec::new(),
             weight: None,
             limit: None,
+            sold_out_zones: BTreeMap::new(),
+            capacity_ignores_launches: false,
+            launches: Vec::new(),
             stall_at: None,
+            launch_delay: STAGE,
             scale_in_delay: STAGE,
             resizes: Vec::new(),
             terminates: Vec::new(),
@@ -142,7 +156,7 @@ impl Group {
     /// Adds a machine in this lifecycle state, at once and whatever the desired capacity.
     pub fn add_machine(&mut self, state: &'static str) -> &mut Machine {
         let (id, zone) = (format!("i-{:017x}", serial()), self.zones[self.machines.len() % self.zones.len()].clone());
-        self.machines.push(Machine { id, zone, state, weight: self.weight, since: Instant::now() });
+        self.machines.push(Machine { id, zone, state, weight: self.weight, is_busy: false, since: Instant::now() });
         self.machines.last_mut().unwrap()
     }
 
@@ -150,6 +164,18 @@ impl Group {
     pub fn launch(&mut self) {
         let description = format!("Launching a new EC2 instance: {}", self.add_machine(UNLISTED).id);
         self.record(description, "PreInService", None);
+    }
+
+    /// The same in a zone of the caller's choice. Gives the instance's id.
+    pub(super) fn launch_in(&mut self, zone: &str) -> String {
+        self.launch();
+        let machine = self.machines.last_mut().unwrap();
+        machine.zone = zone.into();
+        machine.id.clone()
+    }
+
+    pub(super) fn counted(&self) -> u32 {
+        self.machines.iter().filter(|machine| machine.counts()).count() as u32
     }
 
     /// Keeps the launch that [`Group::launch`] begins out of every description until `stall_at` is cleared.
@@ -171,7 +197,7 @@ impl Group {
             size: self.desired,
             machines: self.machines.iter().filter(|m| m.counts() && m.is_listed()).map(Machine::provider_id).collect(),
             victims: self.victims.clone(),
-            writes: self.resizes.len() + self.terminates.len(),
+            writes: self.resizes.len() + self.launches.len() + self.terminates.len(),
         }
     }
 
@@ -188,7 +214,7 @@ impl Group {
     }
 
     pub(super) fn set_desired(&mut self, desired: u32) {
-        (self.desired, self.next_launch) = (desired, Instant::now() + STAGE);
+        (self.desired, self.next_launch) = (desired, Instant::now() + self.launch_delay);
     }
 
     pub(super) fn terminate(&mut self, index: usize) {
@@ -245,8 +271,8 @@ impl Group {
         if missing == 0 {
             return;
         }
-        let counted = self.machines.iter().filter(|machine| machine.counts()).count() as u32;
-        let possible = self.limit.as_ref().map_or(missing, |(limit, _)| missing.min(limit.saturating_sub(counted)));
+        let possible =
+            self.limit.as_ref().map_or(missing, |(limit, _)| missing.min(limit.saturating_sub(self.counted())));
         (0..possible).for_each(|_| self.launch());
         if let Some((_, message)) = self.limit.clone().filter(|_| possible < missing) {
             self.record(format!("Launching a new EC2 instance.  Status Reason: {message}"), "Failed", Some(message));

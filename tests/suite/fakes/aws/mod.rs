@@ -4,6 +4,7 @@ mod autoscaling;
 mod ec2;
 mod gateway;
 mod group;
+mod launching;
 mod query;
 
 use std::{
@@ -22,6 +23,7 @@ pub use self::{
     ec2::{BOTTLEROCKET_IMAGE, EKS_IMAGE, IMAGE_PARAMETER, PLAIN_IMAGE, WINDOWS_IMAGE},
     gateway::{Fault, Role},
     group::Group,
+    launching::{LAUNCH_POLICY, LaunchingAws},
 };
 use super::{Backend, Fake, GroupSpec, Listener, Shape, Shortage, Truth};
 use crate::support::Server;
@@ -69,12 +71,16 @@ pub struct Account {
     pub role: Option<Role>,
     /// For how long after a write its group is described as it was before.
     pub lag: Duration,
-    /// If set, a page of groups has no more than this many, however many were asked for.
+    /// If set, a page of groups or activities has no more than this many, however many were asked for.
     pub short_pages: Option<usize>,
     /// What becomes of the next requests, by the name of the call.
     pub faults: HashMap<String, VecDeque<Fault>>,
+    /// How long each of these calls takes to answer, once it has been carried out.
+    pub latency: HashMap<&'static str, Duration>,
     /// If set, gains the body of every request.
     pub journal: Option<Vec<String>>,
+    /// Calls that have yet to be carried out, though their callers have given up.
+    late: Vec<(String, query::Params)>,
     /// How far the account's clock is ahead of the machine's.
     skew: SignedDuration,
 }
@@ -119,6 +125,12 @@ impl Account {
 
     pub fn next(&mut self, call: &str, fault: Fault) {
         self.faults.entry(call.to_owned()).or_default().push_back(fault);
+    }
+
+    pub fn land_late_requests(&mut self) {
+        for (call, params) in std::mem::take(&mut self.late) {
+            autoscaling::answer(self, &call, &params).ok();
+        }
     }
 
     pub fn set_skew(&mut self, skew: SignedDuration) {

@@ -4,6 +4,7 @@ use std::{collections::HashMap, fmt::Write, str::FromStr};
 
 use serde_json::Value;
 
+#[derive(Clone)]
 pub struct Params(HashMap<String, String>);
 
 #[derive(Debug)]

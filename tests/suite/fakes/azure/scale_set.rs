@@ -35,6 +35,8 @@ pub struct ScaleSet {
     pub isolated: bool,
     /// While set, no operation ends.
     pub stalled: bool,
+    /// It is not known whether a delete lowers the capacity as it begins or as it ends.
+    pub lowers_capacity_last: bool,
     pub read_lag: Duration,
     /// How the next operations end, if not by running their course.
     pub endings: VecDeque<Ending>,
@@ -111,6 +113,7 @@ impl ScaleSet {
             quota: None,
             isolated: false,
             stalled: false,
+            lowers_capacity_last: false,
             read_lag: READ_LAG,
             endings: VecDeque::new(),
             writes: Vec::new(),
@@ -217,7 +220,8 @@ impl ScaleSet {
             self.outcomes[older.number] = Some(Ending::Preempted);
             launches.extend(older.launches);
         }
-        let counted = self.model.vms.iter().filter(|(_, vm)| **vm != Provisioning::Deleting);
+        let counted =
+            self.model.vms.iter().filter(|(_, vm)| self.lowers_capacity_last || **vm != Provisioning::Deleting);
         let counted: Vec<u32> = counted.map(|(vm, _)| *vm).collect();
         for vm in counted.iter().skip(capacity as usize) {
             self.victims.push(self.provider_id(*vm));
@@ -239,7 +243,7 @@ impl ScaleSet {
         self.start_lagging();
         let marked = vms.into_iter().map(|vm| (vm, self.model.vms.insert(vm, Provisioning::Deleting).unwrap()));
         let deletes: Vec<_> = marked.filter(|(_, before)| *before != Provisioning::Deleting).collect();
-        self.model.capacity -= deletes.len() as u32;
+        self.model.capacity -= if self.lowers_capacity_last { 0 } else { deletes.len() as u32 };
         Ok(self.begin(Vec::new(), deletes))
     }
 
@@ -285,6 +289,7 @@ impl ScaleSet {
     fn carry_out(&mut self, operation: &Operation) -> Ending {
         for (vm, _) in &operation.deletes {
             self.model.vms.remove(vm);
+            self.model.capacity -= u32::from(self.lowers_capacity_last);
         }
         self.boot(&operation.launches, operation.due)
     }
@@ -313,7 +318,7 @@ impl ScaleSet {
             self.failure_shown_at.get_or_insert(operation.due);
         }
         self.model.vms.extend(operation.deletes.iter().copied());
-        self.model.capacity += operation.deletes.len() as u32;
+        self.model.capacity += if self.lowers_capacity_last { 0 } else { operation.deletes.len() as u32 };
     }
 }
 

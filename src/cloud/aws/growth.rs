@@ -1,0 +1,62 @@
+//! Growing a group by name with `LaunchInstances`: which groups can, and what its reply means.
+
+use aws_sdk_autoscaling::{operation::launch_instances::LaunchInstancesOutput, types::AutoScalingGroup};
+
+use super::{
+    errors,
+    launch::{Market, Plan, Source},
+    provider_id,
+};
+use crate::cloud::{Accepted, CloudError, ErrorKind, FailureKind, Order, reply::malformed};
+
+/// The most machines that one call may launch or terminate.
+pub const MACHINES_PER_CALL: u32 = 100;
+
+/// Why AWS does not launch into this group, if it does not.
+pub fn obstacle(group: &AutoScalingGroup) -> Option<&'static str> {
+    let plan = Plan::of(group);
+    if matches!(plan.source, Some(Source::Configuration(_))) {
+        Some("LaunchInstances needs a launch template, not a launch configuration")
+    } else if matches!(plan.market, Some(Market::SpotAboveBase | Market::Blended)) {
+        Some("LaunchInstances takes no mix of spot and on-demand machines")
+    } else {
+        group.warm_pool_configuration().map(|_| "LaunchInstances is not known to draw on a warm pool")
+    }
+}
+
+/// The ids count, not the errors: those are of single types and subnets, and come beside a full launch too.
+pub fn outcome(reply: &LaunchInstancesOutput, order: &Order) -> Result<Accepted, CloudError> {
+    let mut created = Vec::new();
+    for launched in reply.instances() {
+        let zone = launched.availability_zone().filter(|zone| !zone.is_empty()).or(order.zone.as_deref());
+        let ids = launched.instance_ids().iter().map(|id| provider_id::build(zone.unwrap_or_default(), id));
+        created.extend(ids.filter(|id| provider_id::instance_of(id).is_some()));
+    }
+    let missing = (order.count as usize).saturating_sub(created.len());
+    if missing == 0 {
+        return Ok(Accepted { created, ..Accepted::default() });
+    }
+    let errors = reply.errors().iter().map(|error| {
+        errors::launch_error(error.error_code().unwrap_or_default(), error.error_message().unwrap_or_default())
+    });
+    let cause = match errors.min_by_key(precedence) {
+        None if created.is_empty() => {
+            return Err(malformed("the reply to LaunchInstances has no machine and no error"));
+        }
+        Some(denial) if created.is_empty() && denial.kind == ErrorKind::Denied => return Err(denial),
+        Some(cause) => cause,
+        None => CloudError::new(ErrorKind::NotApplied, "ShortLaunch", "AWS launched too few, and gave no reason"),
+    };
+    Ok(Accepted { created, not_created: vec![cause; missing], ..Accepted::default() })
+}
+
+/// What may pass comes first. A stock-out holds other groups too, so a limit of this one's goes before it.
+fn precedence(error: &CloudError) -> u8 {
+    match error.kind {
+        _ if error.may_pass() => 0,
+        ErrorKind::Denied => 1,
+        ErrorKind::Refused(FailureKind::Limit) => 2,
+        ErrorKind::Refused(FailureKind::Stockout) => 3,
+        _ => 4,
+    }
+}

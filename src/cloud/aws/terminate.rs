@@ -1,0 +1,117 @@
+//! Terminates machines, and tells what became of each.
+
+use std::sync::OnceLock;
+
+use aws_sdk_autoscaling::types::{Activity, ScalingActivityStatusCode as Status};
+use futures::{StreamExt, future::try_join_all, stream};
+
+use super::{
+    activities::instance_of,
+    client::{Client, INSTANCES_PER_LOOK_UP},
+    errors, provider_id, state,
+};
+use crate::cloud::{Accepted, CloudError, ErrorKind, InstanceId, reply::malformed};
+
+/// Few, since calls on one group can contend, but enough that none rests on an old look-up.
+const SINGLE_CALLS_AT_ONCE: usize = 4;
+
+/// A machine under both of its names.
+type Doomed = (InstanceId, String);
+
+type Kept = Vec<(InstanceId, CloudError)>;
+
+/// With `in_one_call`, several machines go in one request.
+pub async fn terminate(
+    client: &Client,
+    group: &str,
+    ids: &[InstanceId],
+    in_one_call: bool,
+) -> Result<Accepted, CloudError> {
+    let named = |id: &InstanceId| {
+        let not_ec2 = || CloudError::refused("InvalidRequest", &format!("{id:?} is not an EC2 instance"));
+        Ok((id.clone(), provider_id::instance_of(id).ok_or_else(not_ec2)?))
+    };
+    let doomed = ids.iter().map(named).collect::<Result<_, CloudError>>()?;
+    let (counted, mut not_deleted) = still_counted(client, group, doomed).await?;
+    not_deleted.extend(match counted.len() {
+        2.. if in_one_call => together(client, group, counted).await?,
+        _ => one_by_one(client, counted).await,
+    });
+    Ok(Accepted { not_deleted, ..Accepted::default() })
+}
+
+/// A terminate lowers the size even for a machine that has just stopped counting towards it. AWS would then remove a
+/// second machine of its own choosing.
+async fn still_counted(client: &Client, group: &str, doomed: Vec<Doomed>) -> Result<(Vec<Doomed>, Kept), CloudError> {
+    let names: Vec<_> = doomed.iter().map(|(_, instance)| instance.clone()).collect();
+    let pages = try_join_all(names.chunks(INSTANCES_PER_LOOK_UP).map(|names| client.memberships(names))).await;
+    let found = pages.map_err(|mut error| {
+        if matches!(error.kind, ErrorKind::Unknown | ErrorKind::NotFound) {
+            error.kind = ErrorKind::NotApplied;
+        }
+        error
+    })?;
+    let found = found.concat();
+    let has_nameless = found.iter().any(|membership| membership.instance_id().is_none_or(str::is_empty));
+    let unreadable = |instance: &str| {
+        CloudError::new(
+            ErrorKind::NotApplied,
+            "MalformedReply",
+            &format!("the description of {instance} is incomplete"),
+        )
+    };
+    let obstacle = |instance: &str| {
+        // The look-up may trail a launch. If the instance is really gone, the terminate says so and changes nothing.
+        let Some(membership) = found.iter().find(|membership| membership.instance_id() == Some(instance)) else {
+            return has_nameless.then(|| unreadable(instance));
+        };
+        match [membership.auto_scaling_group_name(), membership.lifecycle_state()].map(Option::unwrap_or_default) {
+            ["", _] | [_, ""] => Some(unreadable(instance)),
+            [home, lifecycle] if home == group && state::fills_capacity(lifecycle) => None,
+            [home, lifecycle] => {
+                Some(errors::not_found(&format!("{instance} is now {lifecycle} in {home}, and was left alone")))
+            }
+        }
+    };
+    let (mut counted, mut kept) = (Vec::new(), Kept::new());
+    for (id, instance) in doomed {
+        match obstacle(&instance) {
+            Some(error) => kept.push((id, error)),
+            None => counted.push((id, instance)),
+        }
+    }
+    Ok((counted, kept))
+}
+
+/// Stops at an error that may not be one machine's alone, so that the fleet decides about the rest.
+async fn one_by_one(client: &Client, doomed: Vec<Doomed>) -> Kept {
+    let stopped = &OnceLock::<CloudError>::new();
+    let calls = stream::iter(doomed).map(|(id, instance)| async move {
+        let error = match stopped.get() {
+            Some(cause) if matches!(cause.kind, ErrorKind::Throttled { .. }) => cause.clone(),
+            Some(cause) => CloudError::new(ErrorKind::NotApplied, cause.code(), "an earlier terminate had failed"),
+            None => client.terminate(&instance).await.err()?,
+        };
+        if !matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotApplied) {
+            stopped.get_or_init(|| error.clone());
+        }
+        Some((id, error))
+    });
+    calls.buffered(SINGLE_CALLS_AT_ONCE).filter_map(async |kept| kept).collect().await
+}
+
+async fn together(client: &Client, group: &str, doomed: Vec<Doomed>) -> Result<Kept, CloudError> {
+    let activities = client.terminate_all(group, doomed.iter().map(|(_, instance)| instance.clone()).collect()).await?;
+    let has_failed = |activity: &Activity| matches!(activity.status_code(), Some(Status::Failed | Status::Cancelled));
+    if activities.len() == doomed.len() && !activities.iter().any(has_failed) {
+        return Ok(Kept::new());
+    }
+    let error_of = |instance: &str| match activities.iter().find(|activity| instance_of(activity) == Some(instance)) {
+        Some(activity) if has_failed(activity) => {
+            Some(CloudError::refused("TerminateFailed", activity.status_message().unwrap_or("AWS gave no reason")))
+        }
+        Some(_) => None,
+        None => Some(malformed(&format!("the reply has no activity for {instance}"))),
+    };
+    Ok(doomed.into_iter().filter_map(|(id, instance)| Some((id, error_of(&instance)?))).collect())
+}
