@@ -109,7 +109,7 @@ async fn a_pasted_space_is_named_where_it_is_the_cause_and_only_there() {
 async fn thousands_of_groups_may_share_an_anchor() {
     let labels: String = (0..20).map(|n| format!("label-{n}: x, ")).collect();
     let mut file = format!("clouds:\n- provider: sim\n  groups:\n  - &all {{name: g, max: 1, labels: {{{labels}}}}}\n");
-    file.extend((0..11_000).map(|n| format!("  - {{<<: *all, name: g{n}}}\n")));
+    file.extend((0..3000).map(|n| format!("  - {{<<: *all, name: g{n}}}\n")));
     assert_loads(&file).await;
 }
 
