@@ -62,6 +62,10 @@ impl Recipe {
         }
     }
 
+    pub fn first_zone(&self) -> Option<&Zone> {
+        self.zones.first()
+    }
+
     pub async fn build(&self, client: &Client, types: &MachineTypes) -> Result<Template, CloudError> {
         let link = self.template.as_ref().ok_or_else(|| invalid("the group names no instance template"))?;
         let built =
@@ -76,7 +80,7 @@ impl Recipe {
         types: &MachineTypes,
     ) -> Result<Template, CloudError> {
         let env = self.kube_env(&properties)?;
-        let zone = self.zones.first().ok_or_else(|| invalid("the group names no zone"))?;
+        let zone = self.first_zone().ok_or_else(|| invalid("the group names no zone"))?;
         let mut names: Vec<_> = self.machine_types.iter().map(String::as_str).collect();
         if names.is_empty() {
             names.extend(properties.machine_type.as_deref().map(last_segment));
@@ -122,7 +126,8 @@ impl Recipe {
         text.parse::<KubeEnv>().map_err(|error| invalid(&error.to_string()))
     }
 
-    /// GPUs, local SSDs and CPU platforms sell out apart from the plain machine, so they are part of its name here.
+    /// GPUs, local SSDs, CPU platforms and provisioning models such as flex-start sell out apart from the plain
+    /// machine, so they are part of its name here.
     fn offering(&self, machine_types: &[&str], properties: &InstanceProperties) -> Option<Offering> {
         if self.has_workload_policy || has_own_stock(properties) {
             return None;
@@ -134,7 +139,10 @@ impl Recipe {
         let ssds =
             Some(local_ssds(&properties.disks)).filter(|count| *count > 0).map(|count| format!(" + {count} local-ssd"));
         let platform = properties.min_cpu_platform.iter().map(|platform| format!(" + {platform}"));
-        let extras: String = accelerators.chain(ssds).chain(platform).collect();
+        let model = provisioning_model(properties)
+            .filter(|model| !matches!(model, ProvisioningModel::Standard | ProvisioningModel::Spot))
+            .map(|model| format!(" + {model}"));
+        let extras: String = accelerators.chain(ssds).chain(platform).chain(model).collect();
         Some(Offering {
             machine_types: machine_types.iter().map(|name| format!("{name}{extras}")).collect(),
             zones: self.zones.iter().map(Zone::to_string).collect(),
@@ -199,6 +207,10 @@ fn local_ssds(disks: &[AttachedDisk]) -> usize {
     disk_types.filter(|disk_type| last_segment(disk_type) == "local-ssd").count()
 }
 
+fn provisioning_model(properties: &InstanceProperties) -> Option<&ProvisioningModel> {
+    properties.scheduling.as_ref()?.provisioning_model.as_ref()
+}
+
 fn is_spot(properties: &InstanceProperties) -> bool {
     properties.scheduling.as_ref().is_some_and(|scheduling| {
         scheduling.preemptible == Some(true) || scheduling.provisioning_model == Some(ProvisioningModel::Spot)
@@ -213,5 +225,6 @@ fn has_own_stock(properties: &InstanceProperties) -> bool {
     });
     let is_sole_tenant =
         properties.scheduling.as_ref().is_some_and(|scheduling| !scheduling.node_affinities.is_empty());
-    is_reserved || is_sole_tenant || !properties.resource_policies.is_empty()
+    let is_bound = provisioning_model(properties) == Some(&ProvisioningModel::ReservationBound);
+    is_reserved || is_bound || is_sole_tenant || !properties.resource_policies.is_empty()
 }
