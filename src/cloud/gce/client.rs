@@ -122,9 +122,10 @@ impl Client {
         self.write("instanceGroupManagers.createInstances", request).await
     }
 
-    /// Asks Google to skip an instance that is already going, which would otherwise fail the whole batch.
-    pub async fn delete(&self, group: &GroupLink, urls: Vec<String>, id: Uuid) -> Result<Operation, CloudError> {
-        let body = json!({"instances": urls, "skipInstancesOnValidationError": true});
+    /// Takes URLs or names. Asks Google to skip an instance that is already going, which would otherwise fail the
+    /// whole batch.
+    pub async fn delete(&self, group: &GroupLink, instances: &[String], id: Uuid) -> Result<Operation, CloudError> {
+        let body = json!({"instances": instances, "skipInstancesOnValidationError": true});
         let request = self.post(group, "deleteInstances", &[("requestId", &id.to_string())], &body)?;
         self.write("instanceGroupManagers.deleteInstances", request).await
     }

@@ -37,7 +37,11 @@ impl Document for InstanceGroupManager {
     const REQUIRED: &[&str] = &["name"];
     const USED: Fields = fields!(
         name, selfLink, baseInstanceName, targetSize, targetSuspendedSize, instanceTemplate, listManagedInstancesResults,
-        status { isStable, autoscaler },
+        status {
+            isStable, autoscaler,
+            bulkInstanceOperation { inProgress, lastProgressCheck { error { errors { code, message } } } },
+        },
+        targetSizePolicy { mode },
         updatePolicy { type, instanceRedistributionType },
         standbyPolicy { mode },
         versions { instanceTemplate, targetSize { fixed, percent } },

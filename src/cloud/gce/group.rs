@@ -14,7 +14,7 @@ use super::{
     state::Facts,
 };
 use crate::{
-    cloud::{Accepted, CloudError, GroupHandle, InstanceId, Operation, Order, Progress, Quiet},
+    cloud::{Accepted, CloudError, ErrorKind, FailureKind, GroupHandle, InstanceId, Operation, Order, Progress, Quiet},
     node::Template,
 };
 
@@ -29,6 +29,10 @@ pub struct Group {
     pub client: Arc<Client>,
     pub machine_types: Arc<MachineTypes>,
     pub facts: Facts,
+    /// The VMs that had a name but no URL.
+    pub queued: HashSet<InstanceId>,
+    /// Every VM of a bulk creation that is in progress.
+    pub cancellable: Vec<InstanceId>,
 }
 
 #[async_trait]
@@ -61,20 +65,41 @@ impl GroupHandle for Group {
         let names = names.ok_or_else(|| refused("the group has no free instance names"))?;
 
         let mut accepted = accepted(self.client.create(link, &names, request).await?);
-        if let Scope::Zone(zone) = &link.location.scope {
-            let instance = |name| InstanceLink { project: link.location.project.clone(), zone: zone.clone(), name };
-            accepted.created = names.into_iter().map(|name| instance(name).provider_id()).collect();
+        if let Scope::Zone(_) = link.location.scope {
+            accepted.created = names.iter().map(|name| link.location.id_of(name)).collect();
         }
         Ok(accepted)
     }
 
     async fn delete(&self, instances: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
-        let url = |id: &InstanceId| {
-            let malformed = || CloudError::refused("InvalidInstance", &format!("{id:?} is not a Compute Engine VM"));
-            InstanceLink::of_provider_id(id).map(|link| link.url()).ok_or_else(malformed)
+        // Google ends a bulk creation only for a size of zero, which is safe when every VM is to go.
+        if !self.cancellable.is_empty() && self.cancellable.iter().all(|id| instances.contains(id)) {
+            return self.client.resize(&self.facts.link, 0, request).await.map(accepted);
+        }
+        let (mut with_urls, mut queued, mut not_deleted) = (Vec::new(), Vec::new(), Vec::new());
+        for id in instances {
+            if self.queued.contains(id) {
+                queued.push(id);
+            } else if let Some(link) = InstanceLink::of_provider_id(id) {
+                with_urls.push((id, link.url()));
+            } else {
+                // An id from before the VM had a zone. Its name may be that of a running node by now.
+                let error = CloudError::new(ErrorKind::NotFound, "NotQueued", "the VM is no longer queued");
+                not_deleted.push((id.clone(), error));
+            }
+        }
+        // A request cannot hold both names and URLs. The queued go first, or they might take the room of the others.
+        let answer = if !queued.is_empty() {
+            let later = CloudError::new(ErrorKind::NotApplied, "QueuedFirst", "queued VMs are deleted first");
+            not_deleted.extend(with_urls.into_iter().map(|(id, _)| (id.clone(), later.clone())));
+            self.delete_queued(&queued, request).await?
+        } else if !with_urls.is_empty() {
+            let urls: Vec<_> = with_urls.into_iter().map(|(_, url)| url).collect();
+            accepted(self.client.delete(&self.facts.link, &urls, request).await?)
+        } else {
+            Accepted::default()
         };
-        let urls = instances.iter().map(url).collect::<Result<_, _>>()?;
-        self.client.delete(&self.facts.link, urls, request).await.map(accepted)
+        Ok(Accepted { not_deleted, ..answer })
     }
 
     async fn progress(&self, operation: &str) -> Result<Progress, CloudError> {
@@ -84,6 +109,26 @@ impl GroupHandle for Group {
             Some(Status::Done) => errors::of_operation(&operation).map_or(Progress::Succeeded, Progress::Failed),
             _ => Progress::Running { retry_after: None },
         })
+    }
+}
+
+impl Group {
+    /// Google says that queued VMs are deleted by name, but also that a request holds URLs. Should it refuse the
+    /// names, it gets the URLs that the VMs would have.
+    async fn delete_queued(&self, ids: &[&InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
+        let Facts { link, recipe, .. } = &self.facts;
+        let names: Vec<_> = ids.iter().map(|id| link::last_segment(id.as_str()).to_ascii_lowercase()).collect();
+        match (self.client.delete(link, &names, request).await, recipe.first_zone()) {
+            (Err(error), Some(zone)) if error.kind == ErrorKind::Refused(FailureKind::Other) => {
+                let url =
+                    |name| InstanceLink { project: link.location.project.clone(), zone: zone.clone(), name }.url();
+                let urls: Vec<_> = names.into_iter().map(url).collect();
+                // Another body needs another id, and a repeat needs the same one again.
+                let request = Uuid::from_u128(request.as_u128() ^ 1);
+                self.client.delete(link, &urls, request).await.map(accepted)
+            }
+            (answer, _) => answer.map(accepted),
+        }
     }
 }
 

@@ -102,6 +102,16 @@ pub struct Location {
     pub scope: Scope,
 }
 
+impl Location {
+    /// The id of a VM that has no URL. In a region its zone is not chosen yet, so this is an id that no node has.
+    pub fn id_of(&self, name: &str) -> InstanceId {
+        match &self.scope {
+            Scope::Zone(zone) => format!("gce://{}/{zone}/{name}", self.project).into(),
+            Scope::Region(region) => format!("gce://{}/{region}/{name}", self.project).into(),
+        }
+    }
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.scope {

@@ -1,5 +1,6 @@
 //! Google Compute Engine's managed instance groups, zonal and regional.
 
+mod bulk;
 mod client;
 mod config;
 mod credentials;
@@ -7,6 +8,7 @@ mod discovery;
 mod documents;
 mod errors;
 mod group;
+mod instances;
 mod issuer;
 mod link;
 mod machine_types;
@@ -24,10 +26,12 @@ use google_cloud_compute_v1::model::InstanceGroupManager;
 
 pub use self::config::Config;
 use self::{
+    bulk::Bulk,
     client::Client,
     discovery::Selection,
     documents::Document,
     group::Group,
+    instances::Listed,
     link::{GroupLink, Location},
     machine_types::MachineTypes,
 };
@@ -128,10 +132,18 @@ impl Gce {
         manager: InstanceGroupManager,
     ) -> Result<Observation, CloudError> {
         let (mut state, facts) = state::of_group(link, bounds, &manager)?;
-        let is_empty = state::is_empty(&manager);
-        let listed = if is_empty { Vec::new() } else { self.client.instances(link, state::of_instance).await? };
-        machines::record(&mut state, listed);
-        let handle = Group { client: self.client.clone(), machine_types: self.machine_types.clone(), facts };
+        let bulk = Bulk::of(&manager);
+        let shortage = bulk.as_ref().and_then(|bulk| bulk.shortage.as_ref());
+        let read = |listed: &Object| Listed::read(listed, &facts.link.location, shortage);
+        let listed = if state::is_empty(&manager) { Vec::new() } else { self.client.instances(link, read).await? };
+        let queued = listed.iter().filter_map(Listed::id_if_queued).collect();
+        machines::record(&mut state, listed.into_iter().map(|listed| listed.entry));
+        if let Some(bulk) = &bulk {
+            bulk.restrict(&mut state);
+        }
+        let cancellable = bulk.map(|bulk| bulk.cancellable(&state)).unwrap_or_default();
+        let (client, machine_types) = (self.client.clone(), self.machine_types.clone());
+        let handle = Group { client, machine_types, facts, queued, cancellable };
         Ok(Observation { state, handle: Arc::new(handle) })
     }
 }

@@ -1,24 +1,20 @@
-//! A managed instance group and its instances, in the fleet's terms.
+//! A managed instance group, in the fleet's terms.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use google_cloud_compute_v1::model::{
-    InstanceGroupManager, ManagedInstance,
+    InstanceGroupManager,
     instance_group_manager::ListManagedInstancesResults,
     instance_group_manager_standby_policy::Mode,
     instance_group_manager_update_policy::{InstanceRedistributionType, Type},
-    managed_instance::{CurrentAction, InstanceStatus, TargetStatus},
 };
 
 use super::{
-    documents::Document,
-    errors,
-    link::{self, GroupLink, InstanceLink, Scope},
+    link::{self, GroupLink, Scope},
     template::Recipe,
 };
 use crate::cloud::{
-    Bounds, CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, MAX_GROUP_SIZE,
-    Style, json::Object, machines::Entry, reply,
+    Bounds, CloudError, Failure, FailureKind, GroupState, Growth, Launches, MAX_GROUP_SIZE, Style, reply,
 };
 
 /// The most instances that one createInstances or deleteInstances call may name.
@@ -121,75 +117,11 @@ fn warnings(link: &GroupLink, bounds: Bounds, manager: &InstanceGroupManager) ->
     warnings
 }
 
-/// `None` for a stopped VM, which the size does not count, and for a launch that has no URL yet.
-pub fn of_instance(listed: &Object) -> Option<Entry> {
-    let url = listed.text("instance");
-    let id = url.as_deref().and_then(InstanceLink::parse).map(|link| link.provider_id());
-    let unreadable = || Entry::Unreadable(listed.text("name").or(url.clone()));
-    let Ok(managed) = ManagedInstance::read(listed) else { return Some(id.map_or_else(unreadable, Entry::Stateless)) };
-    if managed.target_status == Some(TargetStatus::Stopped) {
-        return None;
-    }
-    let Some(id) = id else {
-        let is_launching =
-            matches!(managed.current_action, Some(CurrentAction::Creating | CurrentAction::CreatingWithoutRetries));
-        return (url.is_some() || !is_launching).then(unreadable);
-    };
-    let state = match managed.current_action {
-        Some(CurrentAction::Creating | CurrentAction::CreatingWithoutRetries | CurrentAction::Recreating) => {
-            let errors = managed.last_attempt.iter().flat_map(|attempt| &attempt.errors).flat_map(|all| &all.errors);
-            let entries: Vec<_> =
-                errors.map(|error| errors::Entry::new(error.code.as_deref(), error.message.as_deref())).collect();
-            let is_starting =
-                matches!(managed.instance_status, None | Some(InstanceStatus::Provisioning | InstanceStatus::Staging));
-            errors::of_launch(&entries, is_starting).map_or(InstanceState::Creating, InstanceState::Failed)
-        }
-        Some(CurrentAction::Deleting | CurrentAction::Abandoning) => InstanceState::Deleting,
-        _ => InstanceState::Running,
-    };
-    Some(Entry::Read(Instance { id, state }))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
-
-    fn state_of(mut instance: Value) -> Option<InstanceState> {
-        instance["instance"] = json!("https://www.googleapis.com/compute/v1/projects/p/zones/us-east1-b/instances/vm");
-        match of_instance(&Object::parse(instance.to_string().as_bytes()).unwrap())? {
-            Entry::Read(instance) => Some(instance.state),
-            odd => panic!("{odd:?}"),
-        }
-    }
-
-    #[test]
-    fn the_current_action_alone_decides_the_state() {
-        let failed = InstanceState::Failed(Failure::new(FailureKind::Limit, "QUOTA_EXCEEDED", "m"));
-        let attempt = json!({"errors": {"errors": [{"code": "QUOTA_EXCEEDED", "message": "m"}]}});
-        for (actions, state) in [
-            (&["CREATING", "CREATING_WITHOUT_RETRIES", "RECREATING"][..], failed),
-            (&["DELETING", "ABANDONING"], InstanceState::Deleting),
-            (&["NONE", "VERIFYING", "RESTARTING", "STOPPING", "SUSPENDING", "NEW_NEXT_YEAR"], InstanceState::Running),
-        ] {
-            for action in actions {
-                let instance = json!({"currentAction": action, "instanceStatus": "TERMINATED", "lastAttempt": attempt});
-                assert_eq!(state_of(instance).as_ref(), Some(&state), "{action}");
-            }
-        }
-        assert_eq!(state_of(json!({})), Some(InstanceState::Running));
-        assert_eq!(state_of(json!({"targetStatus": "STOPPED"})), None);
-    }
-
-    #[test]
-    fn an_unknown_error_counts_only_until_the_vm_has_started() {
-        let attempt = json!({"errors": {"errors": [{"code": "X", "message": "m"}]}});
-        let state =
-            |status| state_of(json!({"currentAction": "CREATING", "instanceStatus": status, "lastAttempt": attempt}));
-        assert_eq!(state("STAGING"), Some(InstanceState::Failed(Failure::new(FailureKind::Other, "OTHER", "m"))));
-        assert_eq!(state("RUNNING"), Some(InstanceState::Creating));
-    }
 
     fn group(manager: Value) -> Result<(GroupState, Facts), CloudError> {
         let link = "projects/1234/zones/us-east1-b/instanceGroups/g".parse().unwrap();
