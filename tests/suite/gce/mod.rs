@@ -1,7 +1,8 @@
-//! The Compute Engine backend, through the real binary and SDK.
+//! The Compute Engine backend, through the real binary.
 
 mod credentials;
 mod discovery;
+mod launches;
 mod scaling;
 mod templates;
 

@@ -65,6 +65,24 @@ async fn a_group_that_takes_no_names_grows_by_resize() {
 }
 
 #[tokio::test]
+async fn an_increase_during_a_surge_adds_what_was_asked_and_stays_within_the_max() {
+    let (gce, id) = pool(7).await;
+    gce.mig("pool").begin_update(3);
+    let server = Server::on(&gce).await;
+    assert_eq!((server.running(&id, 10).await.len(), server.target(&id).await), (10, 7));
+    for (delta, size) in [(1, 8), (2, 10)] {
+        server.increase(&id, delta).await.unwrap();
+        server.running(&id, size as usize + 3).await;
+        server.written(&id).await;
+        assert_eq!((gce.truth("pool").size, server.target(&id).await), (size, size as i32));
+    }
+    server.increase(&id, 1).await.unwrap_err();
+    server.refreshed().await;
+    let truth = gce.truth("pool");
+    assert_eq!((truth.size, truth.writes, truth.victims), (10, 2, vec![]));
+}
+
+#[tokio::test]
 async fn a_regional_group_grows_and_shrinks_in_whichever_zones_google_picks() {
     let (gce, _) = pool(0).await;
     gce.mig("pool").make_regional("NONE");

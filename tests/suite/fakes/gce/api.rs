@@ -20,9 +20,9 @@ use uuid::Uuid;
 
 use super::{
     LINKS, PROJECT, REGION, World, ZONES, catalog, identity,
-    mig::{Change, Mig, last_segment},
+    mig::{Change, Mig, error_of, last_segment},
 };
-use crate::fakes::Calls;
+use crate::fakes::{Calls, Shortage};
 
 const OPERATION_TIME: Duration = Duration::from_millis(200);
 const CALLS_PER_MINUTE: usize = 1500;
@@ -255,6 +255,7 @@ fn create_instances(mig: &Mig, body: &Value) -> Result<(Change, Option<Operation
     if mig.target_size() + names.len() > mig.size_limit() {
         return Err(invalid("resource.instances"));
     }
+    admit_size(mig, mig.target_size() + names.len())?;
     let mut seen = HashSet::new();
     let clashes = names.iter().any(|name| mig.has(name) || !seen.insert(name));
     Ok((Change::Create(names), clashes.then_some(("MEMBER_ALREADY_EXISTS", "The instance is already a member."))))
@@ -269,18 +270,41 @@ fn resize(mig: &Mig, request: &Request) -> Result<Change, Refusal> {
         ));
     }
     let size = request.query.get("size").and_then(|size| size.parse().ok());
-    size.filter(|size| *size <= mig.size_limit()).map(Change::Resize).ok_or_else(|| invalid("size"))
+    let size = size.filter(|size| *size <= mig.size_limit()).ok_or_else(|| invalid("size"))?;
+    admit_size(mig, size).map(|()| Change::Resize(size))
+}
+
+fn admit_size(mig: &Mig, size: usize) -> Result<(), Refusal> {
+    let grows = size > mig.target_size();
+    if grows && mig.is_bulk() && mig.target_size() > 0 {
+        Err(Refusal(412, "conditionNotMet", "A group in bulk mode must be empty to grow.".into()))
+    } else if size > 0 && mig.is_creating_in_bulk() {
+        Err(bulk_in_progress())
+    } else if grows && mig.quota.is_some_and(|quota| size > quota) {
+        Err(Refusal(403, "quotaExceeded", error_of(Shortage::Quota, &mig.location).1))
+    } else {
+        Ok(())
+    }
+}
+
+fn bulk_in_progress() -> Refusal {
+    Refusal(412, "conditionNotMet", "A bulk creation is in progress. Resize the group to zero to end it.".into())
 }
 
 fn delete_instances(mig: &Mig, body: &Value) -> Result<Change, Refusal> {
+    if mig.is_creating_in_bulk() {
+        return Err(bulk_in_progress());
+    }
+    let given: Vec<_> = batch(body)?.iter().map(|url| url.as_str().unwrap_or_default()).collect();
+    let is_by_name = !mig.deletes_only_by_url && given.iter().all(|url| !url.contains('/'));
     let mut names = Vec::new();
-    for url in batch(body)? {
-        let url = url.as_str().unwrap_or_default();
+    for url in given {
         let mut zones = ZONES.iter().filter(|zone| mig.is_regional() || mig.location.ends_with(*zone));
         let name = last_segment(url);
-        if !zones.any(|zone| url.ends_with(&format!("zones/{zone}/instances/{name}"))) {
+        let is_found = mig.deletes_only_by_url || mig.is_queued(name) == is_by_name;
+        if !is_by_name && !zones.any(|zone| url.ends_with(&format!("zones/{zone}/instances/{name}"))) {
             return Err(invalid("resource.instances"));
-        } else if mig.can_delete(name) {
+        } else if is_found && mig.can_delete(name) {
             names.push(name.to_owned());
         } else if body["skipInstancesOnValidationError"] != true {
             return Err(Refusal(

@@ -28,6 +28,14 @@ pub struct Mig {
     pub limit: Option<(u32, Shortage)>,
     /// While set, VMs that are being deleted stay so.
     pub stuck_deleting: bool,
+    /// While set, a VM that waits for capacity is listed with a name but no URL.
+    pub queues: bool,
+    /// While set, a VM that has had to wait stays `CREATING` once it runs, and keeps the error from its wait.
+    pub keeps_old_errors: bool,
+    /// Takes the other reading of Google's reference: a delete holds only URLs, also for queued VMs.
+    pub deletes_only_by_url: bool,
+    /// A write that would take the target size above this is refused whole.
+    pub quota: Option<usize>,
     /// The names in each createInstances call that was carried out.
     pub creations: Vec<Vec<String>>,
     pub failure_shown_at: Option<Instant>,
@@ -49,7 +57,11 @@ enum Phase {
     Creating,
     /// Still creating, since a group keeps trying.
     Failed(Shortage),
+    /// Running, but still with the error from its wait.
+    Recovered(Shortage),
     Running,
+    /// Made by a rolling update, on top of the target size.
+    Surge,
     Standby(Standby),
     Deleting,
 }
@@ -78,6 +90,10 @@ impl Mig {
             max: spec.max,
             limit: spec.limit,
             stuck_deleting: false,
+            queues: false,
+            keeps_old_errors: false,
+            deletes_only_by_url: false,
+            quota: None,
             creations: Vec::new(),
             failure_shown_at: None,
             writes: 0,
@@ -101,6 +117,26 @@ impl Mig {
 
     pub fn is_regional(&self) -> bool {
         self.location.starts_with("regions/")
+    }
+
+    pub fn make_bulk(&mut self) {
+        self.fields["targetSizePolicy"] = json!({"mode": "BULK"});
+    }
+
+    pub(super) fn is_bulk(&self) -> bool {
+        self.fields["targetSizePolicy"]["mode"] == "BULK"
+    }
+
+    pub(super) fn is_creating_in_bulk(&self) -> bool {
+        self.is_bulk() && self.count(Phase::is_waiting) > 0
+    }
+
+    /// Begins a rolling update that has got as far as making `surge` replacements.
+    pub fn begin_update(&mut self, surge: usize) {
+        self.fields["updatePolicy"] = json!({"type": "PROACTIVE", "maxSurge": {"fixed": surge, "calculated": surge}});
+        for index in 0..surge {
+            self.add(format!("{}-new{index}", self.base_name), Phase::Surge, Instant::now());
+        }
     }
 
     pub fn is_paginated(&self) -> bool {
@@ -142,6 +178,10 @@ impl Mig {
         self.vms.contains_key(name)
     }
 
+    pub(super) fn is_queued(&self, name: &str) -> bool {
+        self.queues && self.vms.get(name).is_some_and(|vm| vm.phase.is_waiting())
+    }
+
     pub(super) fn can_delete(&self, name: &str) -> bool {
         self.vms.get(name).is_some_and(|vm| vm.phase != Phase::Deleting)
     }
@@ -152,14 +192,19 @@ impl Mig {
             self.apply(change, due);
         }
         self.vms.retain(|_, vm| vm.phase != Phase::Deleting || self.stuck_deleting || now < vm.since + SHUTDOWN_TIME);
-        let mut running = self.count(|phase| phase == Phase::Running);
+        let mut running = self.count(|phase| matches!(phase, Phase::Running | Phase::Recovered(_)));
+        let whole_bulk = if self.is_bulk() { self.target_size() } else { 0 };
         for vm in self.vms.values_mut() {
-            if matches!(vm.phase, Phase::Creating | Phase::Failed(_)) && now >= vm.since + BOOT_TIME {
-                if let Some((_, shortage)) = self.limit.filter(|(stock, _)| running >= *stock as usize) {
+            if vm.phase.is_waiting() && now >= vm.since + BOOT_TIME {
+                let needed = whole_bulk.max(running + 1);
+                if let Some((_, shortage)) = self.limit.filter(|(stock, _)| needed > *stock as usize) {
                     vm.phase = Phase::Failed(shortage);
                     self.failure_shown_at.get_or_insert(vm.since + BOOT_TIME);
                 } else {
-                    vm.phase = Phase::Running;
+                    vm.phase = match vm.phase {
+                        Phase::Failed(shortage) if self.keeps_old_errors => Phase::Recovered(shortage),
+                        _ => Phase::Running,
+                    };
                     running += 1;
                 }
             }
@@ -243,6 +288,15 @@ impl Mig {
             "standbyPolicy": {"mode": "MANUAL"},
             "updatePolicy": {"type": "OPPORTUNISTIC", "minimalAction": "REPLACE"},
         });
+        if self.is_bulk() {
+            let mut operation = json!({"inProgress": self.is_creating_in_bulk()});
+            // The last check outlives the wait.
+            if let Some((_, shortage)) = self.limit.filter(|_| self.failure_shown_at.is_some()) {
+                let (code, message) = error_of(shortage, &self.location);
+                operation["lastProgressCheck"] = json!({"error": {"errors": [{"code": code, "message": message}]}});
+            }
+            body["status"]["bulkInstanceOperation"] = operation;
+        }
         body[if self.is_regional() { "region" } else { "zone" }] =
             json!(format!("{LINKS}/projects/{PROJECT}/{}", self.location));
         let fields = body.as_object_mut().unwrap();
@@ -253,13 +307,17 @@ impl Mig {
 
     /// The entries of listManagedInstances from `skip` on.
     pub(super) fn instances(&self, skip: usize) -> impl Iterator<Item = Value> {
-        self.vms.iter().skip(skip).map(|(name, vm)| vm.to_json(name))
+        self.vms.iter().skip(skip).map(|(name, vm)| vm.to_json(name, self))
     }
 }
 
 impl Phase {
     fn is_targeted(self) -> bool {
-        matches!(self, Self::Creating | Self::Failed(_) | Self::Running)
+        self.is_waiting() || matches!(self, Self::Recovered(_) | Self::Running)
+    }
+
+    fn is_waiting(self) -> bool {
+        matches!(self, Self::Creating | Self::Failed(_))
     }
 }
 
@@ -268,39 +326,51 @@ impl Vm {
         format!("gce://{PROJECT}/{}/{name}", self.zone)
     }
 
-    fn to_json(&self, name: &str) -> Value {
+    fn to_json(&self, name: &str, mig: &Mig) -> Value {
         let (action, status, target) = match self.phase {
+            phase if phase.is_waiting() && mig.is_bulk() => ("CREATING", Some("PENDING"), "RUNNING"),
+            _ if mig.is_queued(name) => ("CREATING", None, "RUNNING"),
             Phase::Creating => ("CREATING", Some("STAGING"), "RUNNING"),
             Phase::Failed(_) => ("CREATING", None, "RUNNING"),
+            Phase::Recovered(_) => ("CREATING", Some("RUNNING"), "RUNNING"),
+            Phase::Surge => ("VERIFYING", Some("RUNNING"), "RUNNING"),
             Phase::Running => ("NONE", Some("RUNNING"), "RUNNING"),
             Phase::Standby(Standby::Stopped) => ("NONE", Some("TERMINATED"), "STOPPED"),
             Phase::Standby(Standby::Suspended) => ("NONE", Some("SUSPENDED"), "SUSPENDED"),
             Phase::Deleting => ("DELETING", Some("STOPPING"), "DELETED"),
         };
-        let zone = format!("projects/{PROJECT}/zones/{}", self.zone);
-        let url = format!("{LINKS}/{zone}/instances/{name}");
-        let mut body = json!({"name": name, "instance": url, "currentAction": action, "targetStatus": target});
+        let zone = format!("zones/{}", self.zone);
+        let mut body = json!({"name": name, "currentAction": action, "targetStatus": target});
+        if !mig.is_queued(name) {
+            body["instance"] = json!(format!("{LINKS}/projects/{PROJECT}/{zone}/instances/{name}"));
+        }
         if let Some(status) = status {
             body["instanceStatus"] = json!(status);
         }
-        if let Phase::Failed(shortage) = self.phase {
-            let (code, cause) = match shortage {
-                Shortage::Stockout => (
-                    "ZONE_RESOURCE_POOL_EXHAUSTED",
-                    format!("The zone '{zone}' does not have enough resources available to fulfill the request."),
-                ),
-                Shortage::Quota => {
-                    ("QUOTA_EXCEEDED", format!("Quota 'CPUS' exceeded.  Limit: 24.0 in region {REGION}."))
-                }
-                Shortage::Misconfigured => (
-                    "RESOURCE_NOT_FOUND",
-                    format!("The resource 'projects/{PROJECT}/global/images/missing' was not found"),
-                ),
-            };
+        if let Phase::Failed(shortage) | Phase::Recovered(shortage) = self.phase
+            && !mig.is_bulk()
+        {
+            let (code, cause) = error_of(shortage, &zone);
             let error = json!({"code": code, "message": format!("Instance '{name}' creation failed: {cause}")});
             body["lastAttempt"] = json!({"errors": {"errors": [error]}});
         }
         body
+    }
+}
+
+/// A code and a message.
+pub(super) fn error_of(shortage: Shortage, location: &str) -> (&'static str, String) {
+    match shortage {
+        Shortage::Stockout => (
+            "ZONE_RESOURCE_POOL_EXHAUSTED",
+            format!(
+                "The zone 'projects/{PROJECT}/{location}' does not have enough resources available to fulfill the request."
+            ),
+        ),
+        Shortage::Quota => ("QUOTA_EXCEEDED", format!("Quota 'CPUS' exceeded.  Limit: 24.0 in region {REGION}.")),
+        Shortage::Misconfigured => {
+            ("RESOURCE_NOT_FOUND", format!("The resource 'projects/{PROJECT}/global/images/missing' was not found"))
+        }
     }
 }
 
