@@ -124,7 +124,7 @@ impl Group {
                     |name| InstanceLink { project: link.location.project.clone(), zone: zone.clone(), name }.url();
                 let urls: Vec<_> = names.into_iter().map(url).collect();
                 // Another body needs another id, and a repeat needs the same one again.
-                let request = Uuid::from_u128(request.as_u128() ^ 1);
+                let request = Uuid::from_u128(!request.as_u128());
                 self.client.delete(link, &urls, request).await.map(accepted)
             }
             (answer, _) => answer.map(accepted),

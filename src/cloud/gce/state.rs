@@ -10,6 +10,7 @@ use google_cloud_compute_v1::model::{
 };
 
 use super::{
+    bulk::Bulk,
     link::{self, GroupLink, Scope},
     template::Recipe,
 };
@@ -67,6 +68,7 @@ pub fn of_group(
     let (base_name, recipe) = (base_name(manager), Recipe::of(&link, manager));
     let (growth, why_growth) = match base_name {
         Some(_) => (Growth::Named { batch: BATCH }, "Google lets us name the VMs"),
+        None if Bulk::of(manager).is_some() => (Growth::Absolute, "it is in bulk mode"),
         None => (Growth::Absolute, "of a proactive update policy, Google's autoscaler or a name pattern"),
     };
     let state = GroupState {
@@ -84,10 +86,13 @@ pub fn of_group(
     Ok((state, Facts { link, base_name, suspended, recipe }))
 }
 
-/// `None` where Google refuses createInstances, or names instances by a pattern such as `vm-###`.
+/// `None` where Google refuses createInstances, or names instances by a pattern such as `vm-###`. Also in bulk
+/// mode: a creation is cancelled by a size of zero, so the next must wait, as a size does, while that may still land.
 fn base_name(manager: &InstanceGroupManager) -> Option<String> {
     let update_type = manager.update_policy.as_ref().and_then(|policy| policy.r#type.as_ref());
-    let takes_names = matches!(update_type, None | Some(Type::Opportunistic)) && !has_autoscaler(manager);
+    let takes_names = matches!(update_type, None | Some(Type::Opportunistic))
+        && !has_autoscaler(manager)
+        && Bulk::of(manager).is_none();
     manager.base_instance_name.clone().filter(|base| takes_names && link::is_name(base))
 }
 

@@ -141,6 +141,7 @@ async fn a_bulk_group_grows_only_from_zero() {
         let (gce, server, id) = short_pool(10, is_regional, Mig::make_bulk).await;
         server.increase(&id, 2).await.unwrap();
         let machines = server.running(&id, 2).await;
+        assert_eq!((gce.calls("resize"), gce.calls("createInstances")), (1, 0));
         assert_eq!(server.group(&id).await.max_size, 2);
         let refusal = server.increase(&id, 1).await.unwrap_err();
         assert!(refusal.message().contains("only from zero"), "{refusal:?}");
