@@ -59,6 +59,7 @@ pub fn groups_with_sizes(xml: &str) -> usize {
 }
 
 /// Makes `None` of a successful reply that the SDK could not parse.
+#[expect(clippy::result_large_err, reason = "the error is the SDK's, and is only passed on")]
 pub fn if_parsed<T, E>(result: Result<T, SdkError<E>>) -> Result<Option<T>, SdkError<E>> {
     match result {
         Err(SdkError::ServiceError(error)) if error.raw().status().is_success() => Ok(None),

@@ -4,7 +4,7 @@ use tokio::time::Instant;
 
 use crate::{
     cloud::{CloudError, InstanceId},
-    fleet::timing::LAUNCH_DENIED,
+    fleet::timing::{GIVE_BACK_WATCH, LAUNCH_DENIED},
 };
 
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub struct Launching {
     trust: Trust,
     /// When to ask again after a denial, and its words.
     denied: Option<(Instant, String)>,
+    /// When the cloud last answered with machines.
+    last_launch: Option<Instant>,
 }
 
 /// No document says that a launch raises the size by just what it launched, so the first ones are checked.
@@ -24,8 +26,9 @@ enum Trust {
     SizeDoesNotFollow,
 }
 
-#[derive(Default, Clone)]
 pub struct Unchecked {
+    /// After this, too much else may have changed the size, and the next launch is checked instead.
+    until: Instant,
     pub launched: u32,
     pub failed: u32,
     /// The machines of the latest launch. A read that lists one of them is not trailing it.
@@ -47,11 +50,22 @@ impl Launching {
 
     pub fn expire(&mut self, now: Instant) {
         self.denied.take_if(|(until, _)| *until <= now);
+        if self.unchecked().is_some_and(|unchecked| unchecked.until <= now) {
+            self.checked(None);
+        }
     }
 
-    pub fn launched(&mut self, machines: &[InstanceId], failed: u32) {
+    pub fn launched(&mut self, machines: &[InstanceId], failed: u32, now: Instant) {
+        if !machines.is_empty() {
+            self.last_launch = Some(now);
+        }
         if matches!(self.trust, Trust::Untried) {
-            self.trust = Trust::Unchecked(Unchecked::default());
+            self.trust = Trust::Unchecked(Unchecked {
+                until: now + GIVE_BACK_WATCH,
+                launched: 0,
+                failed: 0,
+                newest: Vec::new(),
+            });
         }
         if let Trust::Unchecked(unchecked) = &mut self.trust {
             unchecked.launched = unchecked.launched.saturating_add(super::count(machines));
@@ -60,6 +74,10 @@ impl Launching {
                 unchecked.newest = machines.to_vec();
             }
         }
+    }
+
+    pub fn last_launch(&self) -> Option<Instant> {
+        self.last_launch
     }
 
     pub fn unchecked(&self) -> Option<&Unchecked> {

@@ -187,7 +187,7 @@ impl Ledger {
     fn send_deadline(&self) -> impl Fn(&Slot) -> Instant + use<> {
         let started = match self.growth() {
             Growth::Absolute => Some(self.journal.predecessor_settled()),
-            Growth::Launched { .. } => self.pace.last_growth(),
+            Growth::Launched { .. } => self.launching.last_launch(),
             Growth::Conditional | Growth::Named { .. } => None,
         };
         move |slot| slot.since().max(started.unwrap_or(slot.since())) + UNSENT_INCREASE

@@ -92,7 +92,7 @@ impl Ledger {
                 self.slots.accept(write, added, taken_up, first_sent, now);
                 self.machines.announce(&accepted.created, write, &mut self.events);
                 if zone.is_some() {
-                    self.launching.launched(&accepted.created, not_created);
+                    self.launching.launched(&accepted.created, not_created, now);
                 }
                 if let Some(cause) = self.search.accepted(added, zone.as_deref()) {
                     self.fail_slots(&cause, now, Slot::is_unsent);

@@ -32,8 +32,6 @@ pub struct Pace {
     /// The end of the last `Retry-After` that a read was given.
     reads_quiet_until: Instant,
     growth: Retry,
-    /// When the cloud last accepted any.
-    last_growth: Option<Instant>,
     /// Whether the last write was a delete. Growth and deletes take turns.
     is_growths_turn: bool,
     /// When we last changed the group, or were asked to.
@@ -45,15 +43,7 @@ pub struct Pace {
 impl Pace {
     pub fn new(now: Instant) -> Self {
         let (read, growth) = (Retry::at(now), Retry::at(now));
-        Self {
-            read,
-            reads_quiet_until: now,
-            growth,
-            last_growth: None,
-            is_growths_turn: false,
-            touched: None,
-            obstacle: None,
-        }
+        Self { read, reads_quiet_until: now, growth, is_growths_turn: false, touched: None, obstacle: None }
     }
 
     pub fn touch(&mut self, now: Instant) {
@@ -100,12 +90,8 @@ impl Pace {
         if needs_read { self.growth.at.max(self.reads_quiet_until) } else { self.growth.at }
     }
 
-    pub fn last_growth(&self) -> Option<Instant> {
-        self.last_growth
-    }
-
     pub fn growth_accepted(&mut self, now: Instant) {
-        (self.growth, self.last_growth, self.obstacle) = (Retry::at(now), Some(now), None);
+        (self.growth, self.obstacle) = (Retry::at(now), None);
     }
 
     pub fn growth_set_back(&mut self, error: &CloudError, now: Instant) {

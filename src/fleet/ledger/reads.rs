@@ -87,7 +87,7 @@ impl Ledger {
 
     /// Compares the size with what our launches by name should have made it, in a read that lists their machines.
     fn check_launches(&mut self, shown: &Shown, instances: &[Instance], machines: u32, now: Instant) {
-        let Some(Unchecked { launched, failed, newest }) = self.launching.unchecked() else { return };
+        let Some(Unchecked { launched, failed, newest, .. }) = self.launching.unchecked() else { return };
         let is_current = !self.journal.has_overtaken(shown.began)
             && self.journal.in_doubt().next().is_none()
             && !self.journal.has_unsettled_delete(shown.began)
@@ -96,8 +96,10 @@ impl Ledger {
             return;
         }
         let (expected, shown) = (self.journal.size(), shown.size);
-        let endangered = expected.min(machines).saturating_sub(shown).min(*launched);
-        if shown < expected || (*failed > 0 && shown == expected + failed) {
+        // Any other difference is someone else's doing.
+        let has_stayed = *launched > 0 && expected.checked_sub(*launched) == Some(shown);
+        let endangered = if has_stayed { machines.saturating_sub(shown).min(*launched) } else { 0 };
+        if has_stayed || (*failed > 0 && shown == expected + failed) {
             self.events.push(Event::SizeDidNotFollow { expected, shown });
         }
         if endangered > 0 {

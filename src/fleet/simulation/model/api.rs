@@ -154,6 +154,7 @@ impl Model {
         if world.kind.has_operations() {
             shown.machines = world.replica().machines.clone();
         }
+        world.referee.was_shown(self.server, &shown);
         let style = match world.kind {
             Kind::Size => Style::default(),
             Kind::Launched => Style { growth: Growth::Launched { batch: 2 }, ..Style::default() },

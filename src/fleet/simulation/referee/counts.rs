@@ -2,6 +2,10 @@
 
 use std::{collections::BTreeMap, ops::AddAssign};
 
+/// In a thousand runs, as the ceilings for victims.
+const MOST_FALLBACKS: u64 = 3;
+const MOST_SPARES: u64 = 130;
+
 /// A change that a read could not have shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
@@ -14,13 +18,13 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// The most victims that a thousand runs may have: a little above what they do have.
+    /// The most victims that a thousand runs may have: about twice what they do have.
     fn ceiling(self) -> u64 {
         match self {
-            Self::OtherWriter => 30,
-            Self::Eviction => 30,
-            Self::LaunchDuringGiveBack => 30,
-            Self::EndOfDelete => 30,
+            Self::OtherWriter => 8,
+            Self::Eviction => 12,
+            Self::LaunchDuringGiveBack => 12,
+            Self::EndOfDelete => 4,
         }
     }
 }
@@ -44,9 +48,12 @@ pub struct Counts {
 impl Counts {
     /// Short runs get the ceilings of a thousand seeds, since a few victims more or fewer are chance.
     pub fn above_ceilings(&self, seeds: u64) -> Vec<String> {
-        let ceiling = |cause: &Cause| cause.ceiling() * seeds.max(1000) / 1000;
-        let above = self.victims.iter().filter(|(cause, victims)| **victims > ceiling(cause));
-        above.map(|(cause, victims)| format!("{victims} victims of {cause:?}, above {}", ceiling(cause))).collect()
+        let victims = self.victims.iter().map(|(cause, n)| (format!("victims of {cause:?}"), *n, cause.ceiling()));
+        let others = [("fallbacks", self.fallbacks, MOST_FALLBACKS), ("spares", self.spares, MOST_SPARES)];
+        let all = victims.chain(others.map(|(what, count, ceiling)| (what.to_owned(), count, ceiling)));
+        let scaled = all.map(|(what, count, ceiling)| (what, count, ceiling * seeds.max(1000) / 1000));
+        let above = scaled.filter(|(_, count, ceiling)| count > ceiling);
+        above.map(|(what, count, ceiling)| format!("{count} {what}, above {ceiling}")).collect()
     }
 }
 

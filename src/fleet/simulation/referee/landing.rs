@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{
     Author, Cause, Excuse, Referee, SETTLED,
-    sending::{growth, machines_above_size},
+    sending::{growth, restorable},
 };
 use crate::{
     cloud::InstanceId,
@@ -77,7 +77,7 @@ impl Referee {
     }
 
     fn pardon(&mut self, victims: u32, cause: Cause) -> u32 {
-        if victims > 0 && self.kind.grows_by_name() && !self.has_fallen_back {
+        if victims > 0 && self.kind.grows_by_name() {
             self.violation(format_args!("a group that grows by name needed a pardon for {cause:?}"));
         }
         self.excuses.extend(repeat_n(Excuse::Pardoned(cause), victims as usize));
@@ -86,15 +86,17 @@ impl Referee {
 
     pub fn created(&mut self, request: &Request, count: u32) {
         self.note(format_args!("{count} machines are created"));
-        self.writes.get_mut(&request.id).unwrap().landed_at = Some(self.size_changes.len());
+        let write = self.writes.get_mut(&request.id).unwrap();
+        (write.landed_at, write.created) = (Some(self.size_changes.len()), count);
         self.spend(count, request);
         if self.kind == Kind::Launched {
-            self.mandate(request.server).launched(count, request.sent);
+            // If the size turns out not to count the machines, it may be raised for them.
+            self.mandate(request.server).gave_back(count);
         }
     }
 
     fn spend(&mut self, machines: u32, request: &Request) {
-        let above_size = machines_above_size(&request.read.shown);
+        let above_size = restorable(request);
         let unasked = self.mandate(request.server).spend(machines, above_size, request.sent);
         if unasked > 0 {
             self.violation(format_args!("the group grew by {unasked} more than was asked for"));

@@ -17,6 +17,8 @@ const RESTORE_LIFE: Duration = Duration::from_mins(3);
 pub struct Mandate {
     /// When it started, or last took over.
     pub leads_since: Option<Instant>,
+    /// A read soon after a launch of its own showed more machines than the size.
+    pub saw_launches_above_size: bool,
     increases: Credit,
     given_back: Credit,
     /// The calls that have named each machine.
@@ -51,14 +53,14 @@ impl Mandate {
         self.increases.grant(machines, may_send + INCREASE_LIFE);
     }
 
-    /// A run of launches keeps the rest of its increase alive. If the size turns out not to count the machines, it
-    /// may be raised for them.
-    pub fn launched(&mut self, machines: u32, sent: Instant) {
-        if machines > 0 {
-            let live = self.increases.0.iter_mut().filter(|until| sent <= **until);
-            live.for_each(|until| *until = Instant::now() + 2 * SETTLED + INCREASE_LIFE);
-            self.gave_back(machines);
-        }
+    /// A run of launches keeps the rest of its increase alive.
+    pub fn heard_of_launch(&mut self, sent: Instant) {
+        let live = self.increases.0.iter_mut().filter(|until| sent <= **until);
+        live.for_each(|until| *until = (*until).max(Instant::now() + INCREASE_LIFE));
+    }
+
+    pub fn was_shown(&mut self, above_size: u32) {
+        self.saw_launches_above_size |= above_size > 0 && self.given_back.at(Instant::now()) > 0;
     }
 
     pub fn gave_back(&mut self, machines: u32) {

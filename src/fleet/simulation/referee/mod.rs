@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 pub use self::counts::{Cause, Counts};
 use self::mandate::Mandate;
-use super::model::{Ask, Kind};
+use super::model::{Ask, Kind, State};
 use crate::cloud::InstanceId;
 
 /// This long after a call has ended, its write has landed or never will, and every read shows it.
@@ -53,12 +53,13 @@ struct Write {
     lost_at: Option<Instant>,
     /// How many size changes there had been when the last of them landed.
     landed_at: Option<usize>,
+    created: u32,
 }
 
 pub struct Referee {
     pub counts: Counts,
     kind: Kind,
-    /// A group that grows by name has been sent a size, and from then on is judged as any that is.
+    /// A group that grows by name has been sent a size. It gets no pardon all the same.
     has_fallen_back: bool,
     started: Instant,
     history: Vec<String>,
@@ -115,6 +116,10 @@ impl Referee {
 
     pub fn was_read(&mut self, server: usize, began: Instant) {
         self.reads.entry(server).and_modify(|latest| *latest = began.max(*latest)).or_insert(began);
+    }
+
+    pub fn was_shown(&mut self, server: usize, shown: &State) {
+        self.mandate(server).was_shown(sending::machines_above_size(shown));
     }
 
     pub fn increase_accepted(&mut self, server: usize, machines: u32) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Author, Referee, SETTLED, Write};
+use super::{Referee, SETTLED, Write};
 use crate::{
     cloud::{CloudError, ErrorKind, FailureKind},
     fleet::simulation::model::{Ask, Kind, MAX, Request, State},
@@ -26,17 +26,22 @@ pub fn machines_above_size(shown: &State) -> u32 {
     (shown.counted() + shown.launching).saturating_sub(shown.size)
 }
 
+/// How many machines a request could be making room for. Only a size can do that.
+pub fn restorable(request: &Request) -> u32 {
+    if matches!(request.ask, Ask::Resize(_)) { machines_above_size(&request.read.shown) } else { 0 }
+}
+
 impl Referee {
     pub fn sent(&mut self, request: &Request) {
         let Request { server, id, ask, sent, read } = request;
         self.note(format_args!("server {server} sends {ask:?}, having read a size of {}", read.shown.size));
-        let new = || Write { server: *server, ask: ask.clone(), lost_at: None, landed_at: None };
+        let new = || Write { server: *server, ask: ask.clone(), lost_at: None, landed_at: None, created: 0 };
         let write = self.writes.entry(*id).or_insert_with(new);
         let (is_same, has_landed) = (write.ask == *ask, write.landed_at.is_some());
         if !is_same {
             self.violation(format_args!("a request id was used again for {ask:?}"));
         }
-        let allowed = self.mandate(*server).may_add(machines_above_size(&read.shown), *sent);
+        let allowed = self.mandate(*server).may_add(restorable(request), *sent);
         if !has_landed && growth(request) > allowed {
             self.violation(format_args!("{} machines were to be added, and {allowed} asked for", growth(request)));
         }
@@ -62,10 +67,7 @@ impl Referee {
         }
         if self.kind.grows_by_name() && !self.has_fallen_back {
             // Someone who lowers the size just after a server's first launch makes it look as if it had not followed.
-            if self.kind == Kind::Named
-                || !self.has_been_lowered_by_others(request.server)
-                || size > shown.counted() + shown.launching
-            {
+            if self.kind == Kind::Named || !self.mandate(request.server).saw_launches_above_size {
                 self.violation(format_args!("a group that grows by name was sent a size"));
             }
             (self.has_fallen_back, self.counts.fallbacks) = (true, 1);
@@ -88,11 +90,6 @@ impl Referee {
         }
     }
 
-    fn has_been_lowered_by_others(&self, server: usize) -> bool {
-        let recent = self.size_changes.iter().filter(|(.., at)| at.elapsed() < 4 * SETTLED);
-        recent.into_iter().any(|(author, change, _)| *author != Author::Server(server) && *change < 0)
-    }
-
     pub fn answered(&mut self, request: &Request, error: Option<&CloudError>) {
         self.note(format_args!("server {} hears {}", request.server, error.map_or("OK", CloudError::code)));
         let write = self.writes.get_mut(&request.id).unwrap();
@@ -100,8 +97,10 @@ impl Referee {
             Some(ErrorKind::Unknown) => write.lost_at = Some(Instant::now()),
             // An increase that was refused is over, unless a part may fit or an earlier request for it may yet land.
             Some(ErrorKind::Refused(FailureKind::Other)) if write.lost_at.is_none() => {
-                let above_size = machines_above_size(&request.read.shown);
-                self.mandate(request.server).spend(growth(request), above_size, request.sent);
+                self.mandate(request.server).spend(growth(request), restorable(request), request.sent);
+            }
+            None if self.kind == Kind::Launched && write.created > 0 => {
+                self.mandate(request.server).heard_of_launch(request.sent);
             }
             _ => {}
         }
