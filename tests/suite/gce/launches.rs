@@ -132,7 +132,7 @@ async fn deleting_part_of_a_waiting_bulk_does_not_cancel_the_rest() {
     let failed = server.failed(&id, 2).await;
     let refusal = server.clean_up(&id, &failed[..1]).await.unwrap_err();
     assert!(refusal.message().contains("bulk creation is in progress"), "{refusal:?}");
-    assert_eq!((gce.truth("pool").size, gce.calls("resize")), (2, 0));
+    assert_eq!((gce.truth("pool").size, gce.calls("resize")), (2, 1), "the only resize is the one that grew it");
 }
 
 #[tokio::test]

@@ -60,6 +60,14 @@ fn only_what_never_launched_is_given_back() {
 }
 
 #[test]
+fn a_give_back_leaves_room_for_launches_under_way() {
+    let mut books = two_failed();
+    books.wait(40);
+    books.clean_up();
+    assert_eq!(books.write_after(launching(group(3, "a"), 1)), resize(3, 2));
+}
+
+#[test]
 fn a_launch_that_slips_in_has_the_size_raised_again_but_only_so_far() {
     let mut books = two_failed();
     books.clean_up();

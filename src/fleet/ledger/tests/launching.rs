@@ -98,11 +98,24 @@ fn a_size_that_did_not_follow_a_launch_is_raised_to_the_machines() {
     books.increase(2);
     launch(&mut books, plenty);
     assert_eq!(books.write_after(zoned(group(1, "a"), &[1])), None, "this read only trails the launch");
+    assert_eq!(books.write_after(zoned(group(1, "a x1.0+ x1.1+"), &[3])), None, "bad news takes two reads");
     assert_eq!(books.write_after(zoned(group(1, "a x1.0+ x1.1+"), &[3])), resize(1, 3));
     assert!(books.ledger.take_events().contains(&Event::SizeDidNotFollow { expected: 3, shown: 1 }));
     books.accept();
     books.increase(1);
     assert_eq!(books.write_after(zoned(group(3, "a x1.0 x1.1"), &[3])), resize(3, 4));
+}
+
+#[test]
+fn any_other_size_below_the_machines_is_someone_elses_doing() {
+    let mut books = Books::new(zoned(group(1, "a"), &[1]));
+    books.increase(2);
+    launch(&mut books, plenty);
+    for _ in 0..3 {
+        assert_eq!(books.write_after(zoned(group(2, "a x1.0+ x1.1+"), &[3])), None);
+    }
+    books.increase(1);
+    assert_eq!(launch(&mut books, plenty), "x1");
 }
 
 #[test]
