@@ -64,7 +64,7 @@ pub const IDLE_LIST: Duration = Duration::from_mins(2);
 pub const FAST_POLL: Duration = Duration::from_secs(3);
 pub const CLOSE_WATCH: Duration = Duration::from_mins(2);
 
-/// After that, and for [`LONG_WATCH`] after the write, they are polled this often until they settle.
+/// After that, and for [`LONG_WATCH`] after the write or after taking over, they are polled this often until they settle.
 pub const EASED_POLL: Duration = Duration::from_secs(12);
 
 /// The autoscaler gives up on a scale-up after as long.

@@ -99,8 +99,6 @@ struct Lost {
 struct SizeChange {
     from: u32,
     to: u32,
-    /// It set the size, which raised it if someone else had just lowered it.
-    is_absolute: bool,
     /// Reads that begin later show it. Not set while an operation may have yet to make it.
     shown_by: Option<Instant>,
 }
@@ -239,7 +237,8 @@ impl Journal {
     /// it from is suspect: someone else may have set another just before, and a cloud may go down step by step.
     pub fn could_be_stale(&self, shown: u32) -> bool {
         self.changes().any(|change| match shown.cmp(&self.size) {
-            Ordering::Less => change.is_absolute || change.from < change.to.max(self.size),
+            // Also after a delete: if someone else has lowered the size, there is no telling if ours is in it yet.
+            Ordering::Less => true,
             Ordering::Greater => change.from > change.to.min(self.size),
             Ordering::Equal => false,
         })
@@ -340,13 +339,10 @@ impl Journal {
             // Some clouds raise the size only as the operation runs.
             let is_pending = from < to && matches!(attempt.state, State::Running { .. });
             let shown_by = (!is_pending).then_some(now + READ_LAG);
-            let is_absolute = attempt.is_resize();
-            attempt.changes.extend((from != to || is_absolute).then_some(SizeChange {
-                from,
-                to,
-                is_absolute,
-                shown_by,
-            }));
+            // Even the same size is a change if someone else had just set another.
+            if from != to || attempt.is_resize() {
+                attempt.changes.push(SizeChange { from, to, shown_by });
+            }
         });
     }
 

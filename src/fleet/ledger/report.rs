@@ -166,12 +166,14 @@ impl Ledger {
         if self.needs_second_read() && self.data_age(now) < CLOSE_WATCH {
             return Some(FAST_POLL);
         }
-        let touched = self.pace.touched()?;
+        let touched = self.pace.touched();
+        // What is unsettled when a server takes over may be a scale-up that it has inherited.
+        let watched_from = touched.into_iter().fold(self.seen.taken_over(), Instant::max);
         let is_unsettled = || self.has_promises() || self.instances(now).any(|listed| listed.phase != Phase::Running);
-        if now < touched + CLOSE_WATCH {
+        if touched.is_some_and(|touched| now < touched + CLOSE_WATCH) {
             Some(FAST_POLL)
         } else {
-            (now < touched + LONG_WATCH && is_unsettled()).then_some(EASED_POLL)
+            (now < watched_from + LONG_WATCH && is_unsettled()).then_some(EASED_POLL)
         }
     }
 }

@@ -78,6 +78,10 @@ impl Seen {
         self.outdated_until = self.outdated_until.max(since);
     }
 
+    pub fn taken_over(&self) -> Instant {
+        self.outdated_until
+    }
+
     pub fn is_outdated(&self) -> bool {
         self.listed < Some(self.outdated_until) && self.gone.is_none()
     }

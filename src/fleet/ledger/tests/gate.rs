@@ -10,6 +10,19 @@ fn taking_over(state: GroupState) -> Books {
 }
 
 #[test]
+fn a_scale_up_that_was_inherited_is_watched_until_it_settles() {
+    let mut books = Books::new(group(1, "a"));
+    books.wait(3600);
+    books.read(group(2, "a b+"));
+    assert_eq!(books.ledger.poll_interval(books.now), None);
+    books.ledger.take_over(books.now, books.now);
+    books.read(group(2, "a b+"));
+    assert_eq!(books.ledger.poll_interval(books.now), Some(Duration::from_secs(12)));
+    books.read(group(2, "a b"));
+    assert_eq!(books.ledger.poll_interval(books.now), None);
+}
+
+#[test]
 fn a_size_needs_a_young_read_unless_it_is_conditional() {
     let mut books = Books::new(group(2, "a b"));
     books.increase(1);
