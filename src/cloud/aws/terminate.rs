@@ -1,9 +1,10 @@
 //! Terminates machines, and tells what became of each.
 
-use std::sync::OnceLock;
+use std::{sync::OnceLock, time::Duration};
 
 use aws_sdk_autoscaling::types::{Activity, ScalingActivityStatusCode as Status};
 use futures::{StreamExt, future::try_join_all, stream};
+use tokio::time::Instant;
 
 use super::{
     activities::instance_of,
@@ -12,8 +13,11 @@ use super::{
 };
 use crate::cloud::{Accepted, CloudError, ErrorKind, InstanceId, reply::malformed};
 
-/// Few, since calls on one group can contend, but enough that none rests on an old look-up.
+/// Few, since calls on one group can contend.
 const SINGLE_CALLS_AT_ONCE: usize = 4;
+
+/// No terminate is begun on a look-up that is older. Its machine goes back to the fleet, to be looked up again.
+const LOOK_UP_LIFE: Duration = Duration::from_secs(5);
 
 /// A machine under both of its names.
 type Doomed = (InstanceId, String);
@@ -85,11 +89,15 @@ async fn still_counted(client: &Client, group: &str, doomed: Vec<Doomed>) -> Res
 
 /// Stops at an error that may not be one machine's alone, so that the fleet decides about the rest.
 async fn one_by_one(client: &Client, doomed: Vec<Doomed>) -> Kept {
-    let stopped = &OnceLock::<CloudError>::new();
+    let (stopped, looked_up) = (&OnceLock::<CloudError>::new(), Instant::now());
     let calls = stream::iter(doomed).map(|(id, instance)| async move {
         let error = match stopped.get() {
             Some(cause) if matches!(cause.kind, ErrorKind::Throttled { .. }) => cause.clone(),
             Some(cause) => CloudError::new(ErrorKind::NotApplied, cause.code(), "an earlier terminate had failed"),
+            None if looked_up.elapsed() > LOOK_UP_LIFE => {
+                let kind = ErrorKind::Throttled { retry_after: None };
+                CloudError::new(kind, "RateLimited", "the terminates before it took too long")
+            }
             None => client.terminate(&instance).await.err()?,
         };
         if !matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotApplied) {

@@ -48,11 +48,12 @@ impl Launching {
         self.denied = Some((now + LAUNCH_DENIED, error.to_string()));
     }
 
-    pub fn expire(&mut self, now: Instant) {
-        self.denied.take_if(|(until, _)| *until <= now);
+    /// Says whether a denial has just lapsed.
+    pub fn expire(&mut self, now: Instant) -> bool {
         if self.unchecked().is_some_and(|unchecked| unchecked.until <= now) {
             self.checked(None);
         }
+        self.denied.take_if(|(until, _)| *until <= now).is_some()
     }
 
     pub fn launched(&mut self, machines: &[InstanceId], failed: u32, now: Instant) {

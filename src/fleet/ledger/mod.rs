@@ -154,7 +154,9 @@ impl Ledger {
     pub fn expire(&mut self, now: Instant) {
         self.machines.forget_departed(now);
         self.slots.expire(now);
-        self.launching.expire(now);
+        if self.launching.expire(now) {
+            self.update_zones();
+        }
         if self.deletes.expire(now, &mut self.events) {
             self.balance(now);
         }
@@ -172,6 +174,11 @@ impl Ledger {
             let failure = Failure::new(FailureKind::Other, "NoLaunch", &message);
             self.fail_slots(&failure, now, |slot| slot.has_missed_launch(now));
         }
+    }
+
+    /// We choose the zones only while the group grows by name.
+    fn update_zones(&mut self) {
+        self.search.set_zones(if self.growth().batch().is_some() { &self.seen.state().zones } else { &[] });
     }
 
     /// How the group grows at present.

@@ -40,7 +40,7 @@ impl Ledger {
                     Purpose::Delete => {
                         self.deletes.not_deleted(&self.deletes.sent_in(write), write, error, now, &mut self.events);
                     }
-                    _ => self.size_not_accepted(purpose, error, is_in_doubt, now),
+                    _ => self.size_not_accepted(write, purpose, error, is_in_doubt, now),
                 }
             }
         }
@@ -88,7 +88,9 @@ impl Ledger {
         match purpose {
             Purpose::Grow { count, taken_up } => {
                 let added = count.saturating_sub(not_created);
-                self.not_created(&accepted.not_created, zone.as_deref(), now);
+                // Some of what is missing may have been retired meanwhile.
+                let missed = self.slots.sent().saturating_sub(added).min(not_created);
+                self.not_created(&accepted.not_created[..missed as usize], zone.as_deref(), now);
                 self.slots.accept(write, added, taken_up, first_sent, now);
                 self.machines.announce(&accepted.created, write, &mut self.events);
                 if zone.is_some() {
@@ -122,11 +124,18 @@ impl Ledger {
         }
     }
 
-    fn size_not_accepted(&mut self, purpose: Purpose, error: &CloudError, is_in_doubt: bool, now: Instant) {
+    fn size_not_accepted(
+        &mut self,
+        write: WriteId,
+        purpose: Purpose,
+        error: &CloudError,
+        is_in_doubt: bool,
+        now: Instant,
+    ) {
         match purpose {
             _ if error.may_pass() => self.pace.growth_set_back(error, now),
             Purpose::Grow { .. } if is_in_doubt => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
-            Purpose::Grow { count, .. } => self.growth_refused(count, error, now),
+            Purpose::Grow { count, .. } => self.growth_refused(write, count, error, now),
             Purpose::GiveBack => self.slots.stop_giving_back(),
             Purpose::Restore => self.slots.stop_watching(u32::MAX),
             Purpose::Delete => {}
@@ -137,18 +146,22 @@ impl Ledger {
     }
 
     /// Slots that get no failure here are tried again, in another way.
-    fn growth_refused(&mut self, machines: u32, error: &CloudError, now: Instant) {
+    fn growth_refused(&mut self, write: WriteId, machines: u32, error: &CloudError, now: Instant) {
+        let zone = match self.journal.get(write).map(|attempt| &attempt.action) {
+            Some(Action::Create(order)) => order.zone.clone(),
+            _ => None,
+        };
         match (error.kind, self.growth()) {
             (ErrorKind::Denied, Growth::Launched { .. }) => {
                 self.launching.denied(error, now);
-                self.search.set_zones(&[]);
+                self.update_zones();
             }
             (ErrorKind::Refused(FailureKind::Limit), _) => {
                 if let Some(cause) = self.search.refused_whole(machines, &error.to_failure()) {
                     self.fail_slots(&cause, now, |slot| slot.is_sent() || slot.is_unsent());
                 }
             }
-            _ => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
+            _ => self.not_created(&vec![error.clone(); self.slots.sent() as usize], zone.as_deref(), now),
         }
     }
 

@@ -211,7 +211,11 @@ impl Ledger {
             Action::Resize { .. } => {
                 self.journal.may_set_size(growth, read_began, repeats, now).map_err(Stall::Gate)?
             }
-            _ => None,
+            // A size of ours that landed after these machines would remove as many.
+            _ => match self.journal.resizes_land_by().filter(|until| now < *until) {
+                Some(until) => return Err(Stall::Gate(WhyNot::MayLand { until })),
+                None => None,
+            },
         };
         let oldest = self.slots.placeholders().find(|slot| slot.is_unsent() || slot.is_sent());
         let is_wanted_until = oldest.filter(|_| matches!(purpose, Purpose::Grow { .. })).map(self.send_deadline());

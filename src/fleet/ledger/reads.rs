@@ -146,7 +146,7 @@ impl Ledger {
     fn adopt_size(&mut self, shown: &Shown, now: Instant) -> u32 {
         let believed = self.journal.size();
         self.journal.adopt(shown.size, shown.began, now);
-        self.search.set_zones(if self.growth().batch().is_some() { &self.seen.state().zones } else { &[] });
+        self.update_zones();
         self.deletes.drop_needless(&self.machines);
         // Some clouds lower the size only when a delete ends, which may be never.
         self.deletes.mark_lingering(shown.size.saturating_sub(believed), &self.machines);

@@ -99,6 +99,21 @@ async fn a_machine_that_stopped_counting_since_the_last_read_is_not_terminated()
 }
 
 #[tokio::test]
+async fn a_terminate_that_waited_long_for_its_turn_rests_on_a_new_look_up() {
+    let (aws, server) = serve_seldom_refreshed(pool().size(5)).await;
+    let machines = server.running(POOL, 5).await;
+    aws.edit(|account| account.latency.insert(TERMINATE, Duration::from_secs(6)));
+    server.delete(POOL, machines.iter().map(|id| real(id))).await.unwrap();
+    until("the first four are terminated", async || truth(&aws).size == 1).await;
+    aws.edit(|account| {
+        let group = account.group(POOL);
+        (group.machines.last_mut().unwrap().state, group.desired) = ("Standby", 0);
+    });
+    server.until_logged("was left alone").await;
+    assert_eq!(terminates(&aws), 4);
+}
+
+#[tokio::test]
 async fn a_machine_that_is_already_gone_is_deleted_without_complaint() {
     let (aws, server) = serve_seldom_refreshed(pool().size(2)).await;
     let machines = server.running(POOL, 2).await;

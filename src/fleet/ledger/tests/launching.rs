@@ -70,6 +70,51 @@ fn a_large_increase_takes_as_many_calls_as_it_needs_and_stops_at_a_shortage() {
 }
 
 #[test]
+fn a_call_that_one_zone_refuses_whole_goes_to_the_others() {
+    for kind in [FailureKind::Stockout, FailureKind::Other] {
+        let mut books = Books::new(zoned(group(0, ""), &[0, 0]));
+        books.increase(4);
+        books.write_after(zoned(group(0, ""), &[0, 0]));
+        books.answer(Err(error(ErrorKind::Refused(kind))));
+        assert_eq!((launch(&mut books, plenty), books.causes().len()), ("y4".into(), 0));
+        assert_eq!(books.try_increase(1), Ok(()));
+    }
+}
+
+#[test]
+fn what_was_retired_during_a_partial_launch_is_not_launched_elsewhere() {
+    let mut books = Books::new(zoned(group(9, "a b c d e f g h i"), &[0, 9]));
+    books.increase(3);
+    books.write_after(zoned(group(9, "a b c d e f g h i"), &[0, 9]));
+    books.ledger.decrease(2, books.now);
+    let not_created = vec![error(ErrorKind::Refused(FailureKind::Stockout)); 2];
+    books.answer(Ok(Accepted { created: vec!["x".to_owned().into()], not_created, ..Accepted::default() }));
+    assert_eq!((launch(&mut books, plenty), books.ledger.target(), books.causes().len()), (String::new(), 10, 0));
+}
+
+#[test]
+fn the_first_launch_after_a_denial_has_a_zone_and_waits_for_a_size_that_may_land() {
+    let empty = || zoned(group(0, ""), &[0, 0]);
+    let mut books = Books::new(empty());
+    books.increase(1);
+    books.write_after(empty());
+    books.answer(Err(error(ErrorKind::Denied)));
+    books.ledger.decrease(1, books.now);
+    books.wait(3585);
+    books.read(empty());
+    books.increase(1);
+    for answer in [Err(error(ErrorKind::Unknown)), Ok(Accepted::default())] {
+        assert_eq!(books.write_after(empty()), resize(0, 1));
+        books.answer(answer);
+    }
+    books.wait(15);
+    books.increase(1);
+    assert_eq!((launch(&mut books, plenty), books.ledger.fallback()), (String::new(), None));
+    books.wait(15);
+    assert_eq!(launch(&mut books, plenty), "x1");
+}
+
+#[test]
 fn capacity_is_never_given_back() {
     let short = || zoned(failing(group(2, "a"), "first"), &[1]);
     let mut books = Books::new(short());

@@ -19,6 +19,8 @@ pub struct Mandate {
     pub leads_since: Option<Instant>,
     /// A read soon after a launch of its own showed more machines than the size.
     pub saw_launches_above_size: bool,
+    /// One of the model's two zones has refused a launch since the last increase.
+    pub has_one_zone_left: bool,
     increases: Credit,
     given_back: Credit,
     /// The calls that have named each machine.
@@ -51,6 +53,7 @@ impl Mandate {
     pub fn increase_accepted(&mut self, machines: u32) {
         let may_send = self.leads_since.map_or(Instant::now(), |since| Instant::now().max(since + SETTLED));
         self.increases.grant(machines, may_send + INCREASE_LIFE);
+        self.has_one_zone_left = false;
     }
 
     /// A run of launches keeps the rest of its increase alive.

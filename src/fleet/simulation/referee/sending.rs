@@ -97,7 +97,11 @@ impl Referee {
             Some(ErrorKind::Unknown) => write.lost_at = Some(Instant::now()),
             // An increase that was refused is over, unless a part may fit or an earlier request for it may yet land.
             Some(ErrorKind::Refused(FailureKind::Other)) if write.lost_at.is_none() => {
-                self.mandate(request.server).spend(growth(request), restorable(request), request.sent);
+                let is_in_a_zone = self.kind == Kind::Launched && matches!(request.ask, Ask::Create(_));
+                let mandate = self.mandate(request.server);
+                if !is_in_a_zone || std::mem::replace(&mut mandate.has_one_zone_left, true) {
+                    mandate.spend(growth(request), restorable(request), request.sent);
+                }
             }
             None if self.kind == Kind::Launched && write.created > 0 => {
                 self.mandate(request.server).heard_of_launch(request.sent);
