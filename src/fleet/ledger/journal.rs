@@ -62,6 +62,8 @@ pub struct Journal {
     current_from: Instant,
     /// The server before us is one more writer whose outcome is unknown. From this time, reads show what it did.
     predecessor_settled: Instant,
+    /// The size in the latest read, believed or not.
+    last_shown: u32,
     attempts: Vec<Attempt>,
     last_id: WriteId,
 }
@@ -76,6 +78,8 @@ pub struct Attempt {
     /// The last request that ended with an unknown outcome. It may land even after a repeat has succeeded.
     lost: Option<Lost>,
     changes: Vec<SizeChange>,
+    /// The size that reads showed as it began, if we did not believe them.
+    disputed: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -124,7 +128,7 @@ impl Attempt {
 
 impl Journal {
     pub fn new(now: Instant) -> Self {
-        Self { size: 0, current_from: now, predecessor_settled: now, attempts: Vec::new(), last_id: 0 }
+        Self { size: 0, current_from: now, predecessor_settled: now, last_shown: 0, attempts: Vec::new(), last_id: 0 }
     }
 
     pub fn size(&self) -> u32 {
@@ -244,9 +248,17 @@ impl Journal {
         })
     }
 
-    /// Whether a size differs from ours in a way that a write of ours could explain.
+    /// Whether a read that shows this size may be from before a write of ours.
     pub fn is_trailed_by(&self, shown: u32) -> bool {
-        shown != self.size && (self.in_doubt().next().is_some() || self.could_be_stale(shown))
+        if shown != self.size {
+            return self.in_doubt().next().is_some() || self.could_be_stale(shown);
+        }
+        // If the reads were right and we were not, our write has only made us agree with what they showed before it.
+        self.attempts.iter().any(|attempt| attempt.disputed == Some(shown) && !attempt.changes.is_empty())
+    }
+
+    pub fn note_shown(&mut self, size: u32) {
+        self.last_shown = size;
     }
 
     /// Promises lapse by the time of a read and not by the clock, or an outage would undo them unseen.
@@ -282,6 +294,7 @@ impl Journal {
             has_operation: false,
             lost: None,
             changes: Vec::new(),
+            disputed: Some(self.last_shown).filter(|shown| *shown != self.size),
         });
         id
     }

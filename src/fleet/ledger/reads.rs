@@ -52,6 +52,7 @@ impl Ledger {
         }
         let (size, instances, launches) = (state.size, state.instances.take(), state.launches.take());
         self.seen.heard(state, now);
+        self.journal.note_shown(size);
         let Some(instances) = instances else { return Basis::unusable(began) };
 
         let staying = instances.iter().filter(|instance| instance.state != InstanceState::Deleting);

@@ -10,6 +10,22 @@ fn taking_over(state: GroupState) -> Books {
 }
 
 #[test]
+fn a_size_that_reads_showed_before_a_delete_is_not_taken_for_the_size_after_it() {
+    let mut books = Books::new(batching(group(4, "a b c d")));
+    books.delete("a", NodeKind::Real).unwrap();
+    books.write_after(batching(group(4, "a b c d")));
+    books.accept();
+    // Someone else has removed `b`, too soon after our delete for us to believe it.
+    books.delete("c", NodeKind::Real).unwrap();
+    assert_eq!(books.write_after(batching(group(2, "c d"))), delete("c"));
+    books.accept();
+    books.increase(1);
+    assert_eq!(books.write_after(batching(group(2, "c- d"))), None);
+    books.wait(30);
+    assert_eq!(books.write_after(batching(group(1, "d"))), resize(1, 2));
+}
+
+#[test]
 fn a_scale_up_that_was_inherited_is_watched_until_it_settles() {
     let mut books = Books::new(group(1, "a"));
     books.wait(3600);

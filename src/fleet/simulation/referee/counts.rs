@@ -23,7 +23,7 @@ impl Cause {
         match self {
             Self::OtherWriter => 8,
             Self::Eviction => 12,
-            Self::LaunchDuringGiveBack => 12,
+            Self::LaunchDuringGiveBack => 8,
             Self::EndOfDelete => 4,
         }
     }

@@ -35,7 +35,9 @@ impl Referee {
         let (expected, since) = landed_at.map_or((shown.size, shown.size_changes), |at| (after.size, at));
         if landed_at.is_none() {
             self.spend(growth(request), request);
-            self.mandate(request.server).gave_back(shown.size.saturating_sub(after.size));
+            if self.writes[&request.id].lost_at.is_none() {
+                self.mandate(request.server).gave_back(shown.size.saturating_sub(after.size));
+            }
             self.counts.give_backs += u64::from(after.size < shown.size);
         }
         let missed = self.size_changes[since..before.size_changes].to_vec();

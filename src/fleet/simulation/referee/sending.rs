@@ -94,7 +94,13 @@ impl Referee {
         self.note(format_args!("server {} hears {}", request.server, error.map_or("OK", CloudError::code)));
         let write = self.writes.get_mut(&request.id).unwrap();
         match error.map(|error| error.kind) {
-            Some(ErrorKind::Unknown) => write.lost_at = Some(Instant::now()),
+            Some(ErrorKind::Unknown) => {
+                write.lost_at = Some(Instant::now());
+                // For all that the server knows, it has given this capacity back.
+                if let (Ask::Resize(size), None) = (&request.ask, write.landed_at) {
+                    self.mandate(request.server).gave_back(request.read.shown.size.saturating_sub(*size));
+                }
+            }
             // An increase that was refused is over, unless a part may fit or an earlier request for it may yet land.
             Some(ErrorKind::Refused(FailureKind::Other)) if write.lost_at.is_none() => {
                 let is_in_a_zone = self.kind == Kind::Launched && matches!(request.ask, Ask::Create(_));
