@@ -6,7 +6,10 @@
 //! Imports point one way: `cli` → `grpc`, `admin`, `config` → `fleet` → `cloud` → `node`.
 
 // Some of what the backends share is used by only one or two of them.
-#![cfg_attr(not(all(feature = "aws", feature = "azure", feature = "gce")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "aws", feature = "azure", feature = "gce")),
+    allow(dead_code, unused_imports, unused_macros)
+)]
 
 mod admin;
 mod cli;
