@@ -6,8 +6,8 @@
 #     annotations:
 #       eks.amazonaws.com/role-arn: arn:aws:iam::123456789012:role/outrigger
 
-# The labels that the built-in provider ignores under --balance-similar-node-groups.
-# The chart drops what follows the underscore. It keeps these keys from replacing your own.
+# The labels that the built-in provider ignores. They matter only under --balance-similar-node-groups.
+# The chart drops the suffix after the underscore, which keeps these keys apart from each other and from your own.
 extraArgs:
   balancing-ignore-label_aws1: alpha.eksctl.io/instance-id
   balancing-ignore-label_aws2: alpha.eksctl.io/nodegroup-name

@@ -1,16 +1,17 @@
-# An overlay for the cluster-autoscaler chart: workload identity, and the flags that keep AKS pools balanced.
+# What Azure adds to the values of the cluster-autoscaler chart. See docs/azure.md.
 
-# Fill this in for a new release.
+# Fill this in for a new release that uses workload identity.
 # rbac:
 #   serviceAccount:
 #     annotations:
 #       azure.workload.identity/client-id: 00000000-0000-0000-0000-000000000000 # the managed identity's client id
 
-# Not podLabels, which the chart also puts in the Deployment's immutable selector.
+# Gives the pod its workload identity. Under podLabels it would change the Deployment's immutable selector.
 additionalLabels:
   azure.workload.identity/use: "true"
 
-# The chart drops what follows the underscore. It keeps these keys from replacing your own.
+# Turns balancing on, with the labels that the built-in provider ignores. Add any plain tag that differs between pools.
+# The chart drops the suffix after the underscore, which keeps these keys apart from each other and from your own.
 extraArgs:
   balance-similar-node-groups: true
   balancing-ignore-label_azure1: agentpool

@@ -1,5 +1,4 @@
-# gcloud iam roles create outrigger --project=PROJECT --file=deploy/gce/role.yaml
-# Optional: live prices need no permission, only `gcloud services enable cloudbilling.googleapis.com`.
+# The custom role that Outrigger needs. docs/gce.md has the command that creates it, and what each permission is for.
 title: Outrigger
 description: Reads managed instance groups and their templates, and changes their size.
 stage: GA
