@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use super::{CloudConfig, Config, Provider, entries, yaml};
+use super::{Provider, cloud_config::CloudConfig, entries, yaml};
 use crate::{
     cloud::Bounds,
     fleet::{Override, Policy, Prices},
@@ -40,7 +40,14 @@ struct Header {
     name: Option<String>,
 }
 
-pub fn parse(text: &str, origin: &str) -> anyhow::Result<Config> {
+/// What the file says, before the clouds' own GPU label and types are filled in.
+pub struct Parsed {
+    pub policy: Policy,
+    pub gpu_label: Option<String>,
+    pub clouds: Vec<CloudConfig>,
+}
+
+pub fn parse(text: &str, origin: &str) -> anyhow::Result<Parsed> {
     parse_as_written(text, origin).map_err(|error| {
         let fails_alike =
             |text: &str| parse_as_written(text, origin).is_err_and(|other| other.to_string() == error.to_string());
@@ -48,7 +55,7 @@ pub fn parse(text: &str, origin: &str) -> anyhow::Result<Config> {
     })
 }
 
-fn parse_as_written(text: &str, origin: &str) -> anyhow::Result<Config> {
+fn parse_as_written(text: &str, origin: &str) -> anyhow::Result<Parsed> {
     let text = without_empty_tail(text);
     ensure!(!text.is_empty(), "{origin} is empty; it needs at least a list of clouds");
     let explain = |error| yaml::describe(&error, origin);
@@ -83,7 +90,7 @@ fn parse_as_written(text: &str, origin: &str) -> anyhow::Result<Config> {
         prices: file.prices,
         ..defaults
     };
-    Ok(Config::new(policy, file.gpu_label, clouds))
+    Ok(Parsed { policy, gpu_label: file.gpu_label, clouds })
 }
 
 /// Each entry of `clouds` with the files that it names, or none at all if JSON cannot hold them.
@@ -114,7 +121,7 @@ fn check_names(clouds: &[CloudConfig]) -> anyhow::Result<()> {
     }
     let mut names = HashSet::new();
     for cloud in clouds {
-        let name = cloud.name.clone().unwrap_or_else(|| cloud.provider.to_string());
+        let name = cloud.label();
         ensure!(names.insert(name.clone()), "{}: another entry of clouds is already called {name}", cloud.place);
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Flags or a YAML file become one validated value.
 
+mod cloud_config;
 mod entries;
 mod file;
 mod provider;
@@ -8,11 +9,11 @@ pub mod yaml;
 use std::path::Path;
 
 use anyhow::Context as _;
-use serde_json::Value;
 
 pub use self::provider::Provider;
+use self::{cloud_config::CloudConfig, file::Parsed};
 use crate::{
-    cloud::{Context, Flags, Meter, Settings},
+    cloud::{Flags, Meter},
     fleet::{Entry, Policy},
     text_file,
 };
@@ -22,37 +23,27 @@ pub struct Config {
     clouds: Vec<CloudConfig>,
 }
 
-struct CloudConfig {
-    provider: Provider,
-    name: Option<String>,
-    /// Where it was written, for errors.
-    place: String,
-    settings: Box<dyn Settings>,
-    /// The entry as it was written, and the text of each file that it names. It tells whether a reload changes it.
-    written: Option<(Value, Vec<Option<String>>)>,
-}
-
 impl Config {
     pub fn from_file(path: &Path) -> anyhow::Result<Self> {
         Self::from_text(&text_file::read(path)?, &path.display().to_string())
     }
 
     pub fn from_text(text: &str, origin: &str) -> anyhow::Result<Self> {
-        file::parse(text, origin)
+        file::parse(text, origin).map(Self::new)
     }
 
     pub fn demo() -> anyhow::Result<Self> {
-        file::parse(include_str!("demo.yaml"), "the demo")
+        Self::from_text(include_str!("demo.yaml"), "the demo")
     }
 
     pub fn from_flags(provider: Provider, flags: &Flags) -> anyhow::Result<Self> {
         let place = format!("--cloud-provider {provider}");
         let settings = provider.settings_from_flags(flags).with_context(|| place.clone())?;
         let cloud = CloudConfig { provider, name: None, place, settings, written: None };
-        Ok(Self::new(Policy::default(), None, vec![cloud]))
+        Ok(Self::new(Parsed { policy: Policy::default(), gpu_label: None, clouds: vec![cloud] }))
     }
 
-    fn new(policy: Policy, gpu_label: Option<String>, clouds: Vec<CloudConfig>) -> Self {
+    fn new(Parsed { policy, gpu_label, clouds }: Parsed) -> Self {
         let first_label = || clouds.first().map(|cloud| cloud.settings.gpus().label.to_owned());
         let gpu_label = gpu_label.or_else(first_label).unwrap_or_default();
         let gpu_types = clouds.iter().flat_map(|cloud| cloud.settings.gpus().types).copied().collect();
@@ -73,15 +64,5 @@ impl Config {
             replaced => cloud.connect(meter, replaced.map(|(_, entry)| entry)),
         };
         self.clouds.iter().map(reconnect).collect()
-    }
-}
-
-impl CloudConfig {
-    fn connect(&self, meter: &Meter, replaced: Option<&Entry>) -> anyhow::Result<Entry> {
-        let name = self.name.clone().unwrap_or_else(|| self.provider.to_string());
-        let replaces = replaced.map(|entry| entry.cloud.clone());
-        let context = Context { name: name.clone(), meter: meter.for_cloud(&name), replaces };
-        let cloud = self.settings.connect(context).with_context(|| self.place.clone())?;
-        Ok(Entry { prefix: self.name.clone(), name, cloud })
     }
 }

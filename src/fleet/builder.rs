@@ -19,12 +19,12 @@ pub async fn keep_built(group: Arc<Group>) {
         let key = *keys.borrow_and_update();
         let attempt = guarded(group.handle().template()).await;
         drop(slot);
-        let needs_retry = group.update_quietly(|books, _| {
-            let Outcome { failure, needs_retry } = group.templates.offer(attempt, key, &group.name, &books.overrides);
+        let needs_retry = group.update_quietly(|inner, _| {
+            let Outcome { failure, needs_retry } = group.templates.offer(attempt, key, &group.name, &inner.overrides);
             let code = failure.as_ref().map(|error| error.code().to_owned());
-            books.events.extend(failure.filter(|_| code != last_code).map(Event::TemplateFailed));
+            inner.events.extend(failure.filter(|_| code != last_code).map(Event::TemplateFailed));
             last_code = code;
-            group.review_warnings(books);
+            group.review_warnings(inner);
             needs_retry
         });
         retries = if needs_retry { retries + 1 } else { 0 };

@@ -11,11 +11,11 @@ pub async fn keep_explained(group: Arc<Group>) {
         group.until(Ledger::wants_launches).await;
         let _turn = group.source().launch_turns.acquire().await;
         let launches = guarded(group.handle().launches()).await;
-        group.update(|books, now| {
-            if let Some(launches) = books.checked_launches(launches) {
-                books.ledger.observe_launches(launches, now);
+        group.update(|inner, now| {
+            if let Some(launches) = inner.checked_launches(launches) {
+                inner.ledger.observe_launches(launches, now);
             }
-            group.review_warnings(books);
+            group.review_warnings(inner);
         });
     }
 }

@@ -18,7 +18,9 @@ mod overrides_watch;
 mod policy;
 mod poller;
 mod prices;
+mod pricing;
 mod refusal;
+mod shared;
 #[cfg(test)]
 mod simulation;
 mod source;
@@ -29,7 +31,7 @@ mod tests;
 mod timing;
 mod worker;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use futures::future::{join, join_all, select_all};
@@ -48,36 +50,18 @@ pub use self::{
     naming::BadName,
     overrides::Override,
     policy::Policy,
-    prices::{NoPrice, Prices, Size},
+    prices::{Prices, Size},
+    pricing::NoPrice,
     refusal::Refusal,
     source::{Entry, Source},
 };
-use self::{directory::Directory, lead::Lead, poller::Poller, tasks::Tasks};
+use self::{directory::Directory, lead::Lead, poller::Poller, shared::Shared, tasks::Tasks};
 use crate::cloud::InstanceId;
-
-/// What all parts of one fleet have in common.
-struct Shared {
-    policy: ArcSwap<Policy>,
-    history: History,
-    /// Tells this process's placeholder and request ids from those of any other.
-    nonce: u64,
-    lead: Lead,
-    /// The groups that have been asked since the last `Refresh` for a launch that answers at once.
-    launched: Mutex<BTreeSet<String>>,
-    /// The causes of missing prices that have been told.
-    told_unpriced: Mutex<BTreeSet<String>>,
-}
-
-impl Shared {
-    fn policy(&self) -> Arc<Policy> {
-        self.policy.load_full()
-    }
-}
 
 /// All groups of all clouds. Dropping it stops its work at once, wherever that is.
 pub struct Fleet {
     shared: Arc<Shared>,
-    directory: Arc<Directory>,
+    directory: Arc<Directory<Group>>,
     /// Every entry that the configuration has had. One that it loses stays, to finish its writes and in case it returns.
     sources: watch::Sender<Vec<Arc<Source>>>,
     ready: watch::Receiver<bool>,
@@ -180,7 +164,7 @@ impl Fleet {
         join_all(self.sources().iter().map(|source| source.tried())).await;
         templates_tried(&self.directory).await;
         join_all(self.directory.all().iter().map(|group| group.until(|ledger| !ledger.wants_launches()))).await;
-        prices::tried(self).await;
+        self.prices_tried().await;
     }
 
     /// Begins one of the autoscaler's loops. Waits a little, and no longer than `patience`, for news that would
@@ -279,7 +263,7 @@ impl Fleet {
 }
 
 /// Ends when one cloud has been read and the others have had their chance.
-async fn first_reads(mut sources: watch::Receiver<Vec<Arc<Source>>>, directory: Arc<Directory>) {
+async fn first_reads(mut sources: watch::Receiver<Vec<Arc<Source>>>, directory: Arc<Directory<Group>>) {
     let (deadline, mut known) = (Instant::now() + timing::FIRST_READS, sources.borrow_and_update().clone());
     timeout_at(deadline, join_all(known.iter().map(|source| source.tried()))).await.ok();
     while !known.is_empty() {
@@ -292,6 +276,6 @@ async fn first_reads(mut sources: watch::Receiver<Vec<Arc<Source>>>, directory: 
     timeout_at(deadline.max(Instant::now() + timing::FAST_POLL), templates_tried(&directory)).await.ok();
 }
 
-async fn templates_tried(directory: &Directory) {
+async fn templates_tried(directory: &Directory<Group>) {
     join_all(directory.all().iter().map(|group| group.templates.tried())).await;
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio::{sync::watch, time::sleep};
 
-use super::{Event, Shared, Source, directory::Directory, timing::EASED_POLL};
+use super::{Event, Group, Source, directory::Directory, shared::Shared, timing::EASED_POLL};
 
 /// Has nothing to say until every cloud has been read, since the group may be in one that has not.
-pub(super) fn unmatched(sources: &[Arc<Source>], shared: &Shared, directory: &Directory) -> Vec<String> {
+pub(super) fn unmatched(sources: &[Arc<Source>], shared: &Shared, directory: &Directory<Group>) -> Vec<String> {
     if sources.iter().any(|source| source.cloud().is_some() && source.health().last_read.is_none()) {
         return Vec::new();
     }
@@ -19,7 +19,11 @@ pub(super) fn unmatched(sources: &[Arc<Source>], shared: &Shared, directory: &Di
         .collect()
 }
 
-pub(super) async fn run(sources: watch::Receiver<Vec<Arc<Source>>>, shared: Arc<Shared>, directory: Arc<Directory>) {
+pub(super) async fn run(
+    sources: watch::Receiver<Vec<Arc<Source>>>,
+    shared: Arc<Shared>,
+    directory: Arc<Directory<Group>>,
+) {
     let mut told = Vec::new();
     loop {
         sleep(EASED_POLL).await;

@@ -13,13 +13,14 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::DropGuard;
 
 use super::{
-    Group, Shared, Source, builder,
+    Group, Source, builder,
     directory::Directory,
     events::{Event, Read},
     group::{Asked, within_limits},
     launches,
     ledger::Ledger,
-    prices,
+    pricing,
+    shared::Shared,
     source::Health,
     tasks::{Tasks, guarded},
     timing::{FAST_POLL, FIRST_READS, IDLE_LIST, backoff},
@@ -33,7 +34,7 @@ const READS_AT_ONCE: usize = 8;
 pub struct Poller {
     source: Arc<Source>,
     shared: Arc<Shared>,
-    directory: Arc<Directory>,
+    directory: Arc<Directory<Group>>,
     tasks: Tasks,
     roster: Mutex<Roster>,
     /// Groups with a poll under way.
@@ -59,7 +60,7 @@ impl Roster {
 }
 
 impl Poller {
-    pub fn start(source: Arc<Source>, shared: Arc<Shared>, directory: Arc<Directory>, tasks: &Tasks) {
+    pub fn start(source: Arc<Source>, shared: Arc<Shared>, directory: Arc<Directory<Group>>, tasks: &Tasks) {
         let mut seed = DefaultHasher::new();
         (shared.nonce, source.name()).hash(&mut seed);
         let random = fastrand::Rng::with_seed(seed.finish());
@@ -68,7 +69,7 @@ impl Poller {
             Arc::new(Self { source, shared, directory, tasks: tasks.clone(), roster, polling: Mutex::default() });
         let (watcher, pricer) = (lister.clone(), lister.clone());
         tasks.keep_running("a cloud's watch on prices", move || {
-            prices::keep_fresh(pricer.source.clone(), pricer.shared.clone(), pricer.directory.clone())
+            pricing::keep_fresh(pricer.source.clone(), pricer.shared.clone(), pricer.directory.clone())
         });
         tasks.keep_running("a cloud's poller", move || lister.clone().list_for_ever());
         tasks.keep_running("a cloud's watcher", move || watcher.clone().watch_for_ever());
@@ -275,9 +276,9 @@ impl Poller {
                 self.source.read_now.notify_one();
             }
             due.retain(|group| {
-                let every = group.update(|books, now| {
-                    books.ledger.expire(now);
-                    books.ledger.poll_interval(now)
+                let every = group.update(|inner, now| {
+                    inner.ledger.expire(now);
+                    inner.ledger.poll_interval(now)
                 });
                 every.is_some_and(is_due) && self.polling.lock().insert(group.name.clone())
             });
@@ -301,13 +302,13 @@ impl Poller {
 }
 
 fn apply(group: &Arc<Group>, reading: Reading, asked: &Asked) {
-    group.update(|books, now| group.take_reading(books, reading, asked, now));
+    group.update(|inner, now| group.take_reading(inner, reading, asked, now));
 }
 
 /// For a read of which no round's report will tell.
 fn apply_own(group: &Arc<Group>, reading: Reading, asked: &Asked) {
-    group.update(|books, now| {
-        books.note_read(Read::Group, reading.as_ref().err());
-        group.take_reading(books, reading, asked, now);
+    group.update(|inner, now| {
+        inner.note_read(Read::Group, reading.as_ref().err());
+        group.take_reading(inner, reading, asked, now);
     });
 }

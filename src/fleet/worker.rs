@@ -20,21 +20,21 @@ use crate::cloud::{
 /// `requests` is random, and the group's own. Each write's request id is derived from it.
 pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
     // A worker that panicked may have left a write on the wire.
-    group.update(|books, now| {
-        if books.ledger.is_writing() {
-            books.ledger.write_ended(Err(&panicked()), now);
+    group.update(|inner, now| {
+        if inner.ledger.is_writing() {
+            inner.ledger.write_ended(Err(&panicked()), now);
         }
     });
     let mut reading: Option<(Reading, Asked)> = None;
     loop {
         let (changed, has_read) = (group.changed(), reading.is_some());
         // One lock covers both the read and the choice of a write, so nothing comes between them.
-        let (step, handle) = group.update_quietly(|books, now| {
+        let (step, handle) = group.update_quietly(|inner, now| {
             let basis = reading.take().map(|(reading, asked)| {
-                books.note_read(Read::Group, reading.as_ref().err());
-                group.take_reading(books, reading, &asked, now)
+                inner.note_read(Read::Group, reading.as_ref().err());
+                group.take_reading(inner, reading, &asked, now)
             });
-            (books.ledger.next_step(basis, now), books.handle.clone())
+            (inner.ledger.next_step(basis, now), inner.handle.clone())
         });
         if has_read {
             group.update(|_, _| {});
@@ -53,7 +53,7 @@ pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
                     guarded(departure::by(write.send_by, send(&*handle, &write.action, request.into_uuid()))).await;
                 let error = result.as_ref().err().map(|error| error.kind);
                 let mut record = Record { group: group.clone(), write, error, outcome: None };
-                group.update(|books, now| books.ledger.write_ended(result.as_ref(), now));
+                group.update(|inner, now| inner.ledger.write_ended(result.as_ref(), now));
                 match result {
                     Ok(Accepted { operation: Some(operation), .. }) => tasks.spawn(follow(record, handle, operation)),
                     Ok(accepted) => record.outcome = Some(describe_items(&accepted)),
@@ -68,7 +68,7 @@ async fn read(group: &Arc<Group>, cloud: &dyn Cloud, with_launches: bool) -> Rea
     let mut found = guarded(cloud.read(&group.name)).await?;
     if let Some(found) = found.as_mut().filter(|found| with_launches && found.state.launches.is_none()) {
         let launches = guarded(found.handle.launches()).await;
-        found.state.launches = group.update_quietly(|books, _| books.checked_launches(launches));
+        found.state.launches = group.update_quietly(|inner, _| inner.checked_launches(launches));
     }
     Ok(found)
 }
@@ -90,7 +90,7 @@ async fn follow(mut record: Record, handle: Arc<dyn GroupHandle>, operation: Ope
         let interval = if began.elapsed() < CLOSE_WATCH { FAST_POLL } else { EASED_POLL };
         sleep(retry_after.take().unwrap_or_default().clamp(interval, LONG_WATCH)).await;
         let answer = guarded(handle.progress(&operation.handle)).await;
-        record.group.update_quietly(|books, _| books.note_read(Read::Operation, answer.as_ref().err()));
+        record.group.update_quietly(|inner, _| inner.note_read(Read::Operation, answer.as_ref().err()));
         match answer {
             Ok(Progress::Running { retry_after: wait }) => retry_after = wait,
             Ok(ended) => progress = ended,
@@ -101,7 +101,7 @@ async fn follow(mut record: Record, handle: Arc<dyn GroupHandle>, operation: Ope
             Err(error) => retry_after = error.retry_after(),
         }
     }
-    record.group.update(|books, now| books.ledger.operation_ended(record.write.id, &progress, now));
+    record.group.update(|inner, now| inner.ledger.operation_ended(record.write.id, &progress, now));
     match progress {
         Progress::Succeeded => record.outcome = Some(Ok("done".into())),
         Progress::Preempted => record.outcome = Some(Ok("accepted, then cut short by a newer operation".into())),

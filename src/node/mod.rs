@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod duration;
 pub mod fit;
+mod invalid;
 pub mod kube_env;
 pub mod label;
 pub mod odd_space;
@@ -19,6 +20,7 @@ mod template;
 #[cfg(feature = "aws")]
 pub mod user_data;
 
+pub use invalid::Invalid;
 pub use options::Options;
 pub use patch::{Patch, deserialize_resources};
 pub use quantity::Quantity;
@@ -27,18 +29,3 @@ pub use resource::Resources;
 pub use selector::{Operator, Requirement, Term};
 pub use taint::{Effect, Taint};
 pub use template::{Gap, Machine, Offering, Product, Template};
-
-/// Text that does not follow the grammar expected of it.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{text:?} is not {expected}{}", odd_space::OddSpace::note_on(text))]
-pub struct Invalid {
-    text: String,
-    /// What would have been right. Unlike the whole error, it quotes no input.
-    pub expected: &'static str,
-}
-
-impl Invalid {
-    pub fn new(text: &str, expected: &'static str) -> Self {
-        Self { text: text.chars().take(200).collect(), expected }
-    }
-}

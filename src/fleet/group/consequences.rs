@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::{Books, Group};
+use super::{Group, Inner};
 use crate::{
     cloud::{Failure, FailureKind, plain_text},
     fleet::{events::Event, ledger},
@@ -26,33 +26,33 @@ pub struct Outbox {
 
 impl Group {
     /// Has each warning told when it first appears.
-    pub(in crate::fleet) fn review_warnings(&self, books: &mut Books) {
-        let (template, ledger) = (self.templates.get(), &books.ledger);
+    pub(in crate::fleet) fn review_warnings(&self, inner: &mut Inner) {
+        let (template, ledger) = (self.templates.get(), &inner.ledger);
         let fallback = ledger.fallback().map(|why| format!("it grows by resize, not by launch: {why}"));
-        let found = ledger.restrictions().into_iter().chain(books.denied_launches()).chain(fallback);
+        let found = ledger.restrictions().into_iter().chain(inner.denied_launches()).chain(fallback);
         let found: Vec<_> = found.chain(ledger.overruled_bounds()).collect();
         let warnings = (ledger.cloud().warnings.iter().chain(&found).map(String::as_str))
             .chain(template.iter().flat_map(|template| &template.warnings).map(String::as_str))
-            .chain(self.options_to_send(books).map(|_| OPTIONS_WARNING));
+            .chain(self.options_to_send(inner).map(|_| OPTIONS_WARNING));
         let warnings: Vec<_> = warnings.map(plain_text).collect();
-        let new = warnings.iter().filter(|warning| !books.warnings.contains(warning));
-        books.events.extend(new.cloned().map(Event::Warning));
-        books.warnings = warnings;
+        let new = warnings.iter().filter(|warning| !inner.warnings.contains(warning));
+        inner.events.extend(new.cloned().map(Event::Warning));
+        inner.warnings = warnings;
     }
 
     /// Acts on what the ledger has to say, and counts every event.
-    pub(super) fn settle(self: &Arc<Self>, books: &mut Books, now: Instant) -> Outbox {
-        let mut outbox = self.take_from_ledger(books);
-        outbox.events.append(&mut books.events);
-        books.told.catch_up(&books.ledger, now, &mut outbox.events);
-        outbox.events.iter().for_each(|event| books.tally.count(event, now));
+    pub(super) fn settle(self: &Arc<Self>, inner: &mut Inner, now: Instant) -> Outbox {
+        let mut outbox = self.take_from_ledger(inner);
+        outbox.events.append(&mut inner.events);
+        inner.told.catch_up(&inner.ledger, now, &mut outbox.events);
+        outbox.events.iter().for_each(|event| inner.tally.count(event, now));
         outbox.events.retain(|event| !matches!(event, Event::ReadFailed { is_repeat: true, .. }));
         outbox
     }
 
     /// The ledger tells of machines one by one, and people want them together.
-    fn take_from_ledger(self: &Arc<Self>, books: &mut Books) -> Outbox {
-        let news = books.ledger.take_events();
+    fn take_from_ledger(self: &Arc<Self>, inner: &mut Inner) -> Outbox {
+        let news = inner.ledger.take_events();
         if news.is_empty() {
             return Outbox::default();
         }
@@ -63,7 +63,7 @@ impl Group {
             match news {
                 ledger::Event::Claimed(id) => directory.iter().for_each(|it| it.claim(id.clone(), self)),
                 ledger::Event::Released(id) => directory.iter().for_each(|it| it.release(&id, self)),
-                ledger::Event::CallRefused { call, refusal } => _ = books.calls.insert(call, Some(refusal)),
+                ledger::Event::CallRefused { call, refusal } => _ = inner.calls.insert(call, Some(refusal)),
                 ledger::Event::Launched { id, took } => launched.push((id, took)),
                 ledger::Event::Came(id) => came.push(id),
                 ledger::Event::Lost(id) => lost.push(id),
@@ -102,9 +102,9 @@ impl Group {
         for other in directory.all().iter() {
             let is_neighbour = Arc::ptr_eq(&other.source, &self.source) && !Arc::ptr_eq(other, self);
             if is_neighbour && offering(other).as_ref() == Some(&sold_out) {
-                other.update_quietly(|books, now| {
-                    if books.ledger.hold(cause, Some(&self.id), now) == Some(true) {
-                        books.events.push(Event::Held { cause: cause.clone(), caused_by: Some(self.id.clone()) });
+                other.update_quietly(|inner, now| {
+                    if inner.ledger.hold(cause, Some(&self.id), now) == Some(true) {
+                        inner.events.push(Event::Held { cause: cause.clone(), caused_by: Some(self.id.clone()) });
                     }
                 });
             }

@@ -1,7 +1,8 @@
 //! A node group: its books behind a lock that is never held across an await or a log line, and the ways in.
 
-mod books;
 mod consequences;
+mod inner;
+mod membership;
 mod report;
 mod requests;
 mod selection;
@@ -14,15 +15,16 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
 pub use self::{
-    books::{Books, Rival, within_limits},
+    inner::{Inner, within_limits},
     report::Census,
     tally::Tally,
 };
 use super::{
-    Shared, Source,
+    Source,
     directory::Directory,
     events::Event,
     ledger::{Basis, Ledger, PlaceholderIds},
+    shared::Shared,
     templates::Templates,
 };
 use crate::cloud::{Cloud, GroupHandle, InstanceId, Reading};
@@ -33,9 +35,9 @@ pub struct Group {
     pub(super) name: String,
     source: Arc<Source>,
     pub(super) shared: Arc<Shared>,
-    directory: Weak<Directory>,
+    directory: Weak<Directory<Group>>,
     pub(super) templates: Templates,
-    books: Mutex<Books>,
+    inner: Mutex<Inner>,
     changed: Notify,
 }
 
@@ -59,7 +61,7 @@ impl Group {
         handle: Arc<dyn GroupHandle>,
         first_placeholder: u64,
         asked: &Asked,
-        (source, shared, directory): (&Arc<Source>, &Arc<Shared>, &Arc<Directory>),
+        (source, shared, directory): (&Arc<Source>, &Arc<Shared>, &Arc<Directory<Group>>),
     ) -> Self {
         let id = source.group_id(name);
         let (overrides, rules) = shared.policy().for_group(&id);
@@ -70,7 +72,7 @@ impl Group {
             shared: shared.clone(),
             directory: Arc::downgrade(directory),
             templates: Templates::default(),
-            books: Mutex::new(Books::new(ledger, handle, asked.cloud.clone(), overrides)),
+            inner: Mutex::new(Inner::new(ledger, handle, asked.cloud.clone(), overrides)),
             changed: Notify::new(),
             id,
         }
@@ -86,41 +88,41 @@ impl Group {
 
     /// Counts, logs and keeps an event.
     pub fn record(self: &Arc<Self>, event: Event) {
-        self.update_quietly(|books, _| books.events.push(event));
+        self.update_quietly(|inner, _| inner.events.push(event));
     }
 
     pub(super) fn handle(&self) -> Arc<dyn GroupHandle> {
-        self.books.lock().handle.clone()
+        self.inner.lock().handle.clone()
     }
 
     pub(super) fn sighted(self: &Arc<Self>, id: &InstanceId, node: &str) {
-        self.update_quietly(|books, now| {
-            books.ledger.sighted(id, now);
-            books.ledger.name_node(id, node);
+        self.update_quietly(|inner, now| {
+            inner.ledger.sighted(id, now);
+            inner.ledger.name_node(id, node);
         });
     }
 
     /// Takes in the answer to a read, unless the group has meanwhile moved to another client, or been dropped and ended.
-    pub(super) fn take_reading(&self, books: &mut Books, reading: Reading, asked: &Asked, now: Instant) -> Basis {
-        if !Arc::ptr_eq(&asked.cloud, &books.cloud) || (books.is_dropped && books.ledger.is_gone()) {
+    pub(super) fn take_reading(&self, inner: &mut Inner, reading: Reading, asked: &Asked, now: Instant) -> Basis {
+        if !Arc::ptr_eq(&asked.cloud, &inner.cloud) || (inner.is_dropped && inner.ledger.is_gone()) {
             return Basis::unusable(asked.began);
         }
-        let basis = books.take_reading(reading, asked.began, now);
-        self.templates.set_key(books.ledger.cloud().template_key);
-        self.review_warnings(books);
+        let basis = inner.take_reading(reading, asked.began, now);
+        self.templates.set_key(inner.ledger.cloud().template_key);
+        self.review_warnings(inner);
         basis
     }
 
     pub(super) fn inspect<T>(&self, look: impl FnOnce(&Ledger, Instant) -> T) -> T {
-        let books = self.books.lock();
-        look(&books.ledger, Instant::now())
+        let inner = self.inner.lock();
+        look(&inner.ledger, Instant::now())
     }
 
     /// Waits until the ledger meets a condition.
     pub(super) async fn until(&self, holds: impl Fn(&Ledger) -> bool) {
         loop {
             let changed = self.changed();
-            if holds(&self.books.lock().ledger) {
+            if holds(&self.inner.lock().ledger) {
                 return;
             }
             changed.await;
@@ -133,18 +135,18 @@ impl Group {
     }
 
     /// Changes the books and wakes whoever waits on them.
-    pub(super) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Books, Instant) -> T) -> T {
+    pub(super) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Inner, Instant) -> T) -> T {
         let result = self.update_quietly(change);
         self.changed.notify_waiters();
         result
     }
 
-    pub(super) fn update_quietly<T>(self: &Arc<Self>, change: impl FnOnce(&mut Books, Instant) -> T) -> T {
-        let mut books = self.books.lock();
+    pub(super) fn update_quietly<T>(self: &Arc<Self>, change: impl FnOnce(&mut Inner, Instant) -> T) -> T {
+        let mut inner = self.inner.lock();
         let now = Instant::now();
-        let result = change(&mut books, now);
-        let outbox = self.settle(&mut books, now);
-        drop(books);
+        let result = change(&mut inner, now);
+        let outbox = self.settle(&mut inner, now);
+        drop(inner);
         self.tell(outbox);
         result
     }

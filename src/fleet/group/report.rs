@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::{Timestamp, Unit};
 use tokio::time::Instant;
 
-use super::{Books, Group, Tally};
+use super::{Group, Inner, Tally};
 use crate::{
     cloud::{CloudError, Failure, Growth, InstanceId},
     fleet::{
@@ -28,7 +28,7 @@ pub struct Census {
 
 impl Group {
     pub fn target(&self) -> u32 {
-        self.books.lock().ledger.target()
+        self.inner.lock().ledger.target()
     }
 
     /// The size in the last read, believed or not.
@@ -37,8 +37,8 @@ impl Group {
     }
 
     pub fn standing(&self) -> Standing {
-        let books = self.books.lock();
-        books.ledger.standing(self.is_all_or_nothing(&books), Instant::now())
+        let inner = self.inner.lock();
+        inner.ledger.standing(self.is_all_or_nothing(&inner), Instant::now())
     }
 
     /// Why its bounds are not the configured ones.
@@ -112,7 +112,7 @@ impl Group {
     }
 
     pub fn tally(&self) -> Tally {
-        self.books.lock().tally.clone()
+        self.inner.lock().tally.clone()
     }
 
     /// The last good template, or why there has been none.
@@ -122,28 +122,28 @@ impl Group {
 
     /// The options to send the autoscaler, if there are any.
     pub fn options(&self) -> Option<Options> {
-        self.options_to_send(&self.books.lock())
+        self.options_to_send(&self.inner.lock())
     }
 
-    pub(super) fn options_to_send(&self, books: &Books) -> Option<Options> {
-        Some(self.own_options(books)).filter(|options| !options.is_empty() && self.shared.policy().send_options)
+    pub(super) fn options_to_send(&self, inner: &Inner) -> Option<Options> {
+        Some(self.own_options(inner)).filter(|options| !options.is_empty() && self.shared.policy().send_options)
     }
 
-    pub(super) fn is_all_or_nothing(&self, books: &Books) -> bool {
-        self.own_options(books).zero_or_max_node_scaling == Some(true)
+    pub(super) fn is_all_or_nothing(&self, inner: &Inner) -> bool {
+        self.own_options(inner).zero_or_max_node_scaling == Some(true)
     }
 
-    fn own_options(&self, books: &Books) -> Options {
-        books.overrides.options.or(books.ledger.cloud().options).or(self.templates.options())
+    fn own_options(&self, inner: &Inner) -> Options {
+        inner.overrides.options.or(inner.ledger.cloud().options).or(self.templates.options())
     }
 
     pub(in crate::fleet) fn overridden_price(&self) -> Option<Hourly> {
-        self.books.lock().overrides.price
+        self.inner.lock().overrides.price
     }
 
     /// What is odd about the group at present.
     pub fn warnings(&self) -> Vec<String> {
-        self.books.lock().warnings.clone()
+        self.inner.lock().warnings.clone()
     }
 
     /// Why it is pinned at its size, if it is a group that we cannot handle.

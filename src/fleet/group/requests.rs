@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout};
 
-use super::{Books, Group};
+use super::{Group, Inner};
 use crate::cloud::Growth;
 use crate::fleet::{
     Refusal,
@@ -15,10 +15,10 @@ use crate::fleet::{
 
 impl Group {
     pub fn increase(self: &Arc<Self>, delta: u32) -> Result<(), Refusal> {
-        let growth = self.request(|books, now| {
-            let all_or_nothing = self.is_all_or_nothing(books);
-            books.ledger.increase(delta, all_or_nothing, books.handle.quiet().growth, now)?;
-            Ok(books.ledger.growth())
+        let growth = self.request(|inner, now| {
+            let all_or_nothing = self.is_all_or_nothing(inner);
+            inner.ledger.increase(delta, all_or_nothing, inner.handle.quiet().growth, now)?;
+            Ok(inner.ledger.growth())
         })?;
         if matches!(growth, Growth::Launched { .. }) {
             self.shared.launched.lock().insert(self.id.clone());
@@ -27,8 +27,8 @@ impl Group {
     }
 
     pub fn decrease(self: &Arc<Self>, how_many: u32) -> Result<(), Refusal> {
-        self.request(|books, now| {
-            books.ledger.decrease(how_many, now);
+        self.request(|inner, now| {
+            inner.ledger.decrease(how_many, now);
             Ok(())
         })
     }
@@ -40,11 +40,11 @@ impl Group {
         if let Some(node) = nodes.iter().find(|node| directory.as_ref().is_some_and(|it| it.is_disputed(&node.id))) {
             return Err(Refusal::Stranger(node.id.clone()));
         }
-        let id = self.request(|books, now| {
-            books.last_call += 1;
-            books.ledger.delete(nodes, books.last_call, books.handle.quiet().deletes, now)?;
-            books.calls.insert(books.last_call, None);
-            Ok(books.last_call)
+        let id = self.request(|inner, now| {
+            inner.last_call += 1;
+            inner.ledger.delete(nodes, inner.last_call, inner.handle.quiet().deletes, now)?;
+            inner.calls.insert(inner.last_call, None);
+            Ok(inner.last_call)
         })?;
         let call = Call { id, group: self };
         timeout(within_patience(patience), self.until(|ledger| !ledger.call_is_waiting(id))).await.ok();
@@ -55,11 +55,11 @@ impl Group {
     pub fn release(self: &Arc<Self>, caller: &str) -> Vec<Arc<Self>> {
         let lift = |group: &Arc<Self>| {
             let is_chosen = |hold: &Hold| Arc::ptr_eq(group, self) || hold.caused_by.as_ref() == Some(&self.id);
-            group.update_quietly(|books, now| {
-                let is_freed = books.ledger.lift_holds(is_chosen, now) && !books.ledger.is_held(now);
+            group.update_quietly(|inner, now| {
+                let is_freed = inner.ledger.lift_holds(is_chosen, now) && !inner.ledger.is_held(now);
                 if is_freed {
-                    books.told.held = false;
-                    books.events.push(Event::HoldEnded { released_by: Some(caller.to_owned()) });
+                    inner.told.held = false;
+                    inner.events.push(Event::HoldEnded { released_by: Some(caller.to_owned()) });
                 }
                 is_freed
             })
@@ -72,9 +72,9 @@ impl Group {
 
     fn request<T>(
         self: &Arc<Self>,
-        enter: impl FnOnce(&mut Books, Instant) -> Result<T, Refusal>,
+        enter: impl FnOnce(&mut Inner, Instant) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        self.update(|books, now| books.check_selected().and_then(|()| enter(books, now)))
+        self.update(|inner, now| inner.check_selected().and_then(|()| enter(inner, now)))
     }
 }
 
@@ -86,10 +86,10 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn end(&self) -> Result<(), Refusal> {
-        let mut books = self.group.books.lock();
-        match books.calls.swap_remove(&self.id) {
+        let mut inner = self.group.inner.lock();
+        match inner.calls.swap_remove(&self.id) {
             Some(Some(refusal)) => return Err(refusal),
-            Some(None) => books.ledger.answer_ok(self.id),
+            Some(None) => inner.ledger.answer_ok(self.id),
             None => {}
         }
         Ok(())

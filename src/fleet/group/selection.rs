@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Books, Group, Rival};
+use super::{Group, Inner, inner::Rival};
 use crate::{
     cloud::Cloud,
     fleet::{Refusal, events::Event},
@@ -27,10 +27,10 @@ pub enum Withheld {
 
 impl Group {
     pub fn withheld(&self) -> Option<Withheld> {
-        let books = self.books.lock();
-        match &books.rival {
-            _ if books.ledger.is_gone() => Some(Withheld::Gone),
-            _ if books.is_dropped => Some(Withheld::Dropped),
+        let inner = self.inner.lock();
+        match &inner.rival {
+            _ if inner.ledger.is_gone() => Some(Withheld::Gone),
+            _ if inner.is_dropped => Some(Withheld::Dropped),
             Some(Rival { cloud, is_leaving: false }) => Some(Withheld::Contested(cloud.clone())),
             Some(Rival { cloud, is_leaving: true }) => Some(Withheld::HandingOver(cloud.clone())),
             None => (!self.templates.was_tried()).then_some(Withheld::New),
@@ -46,7 +46,7 @@ impl Group {
     }
 
     pub(in crate::fleet) fn is_dropped(&self) -> bool {
-        self.books.lock().is_dropped
+        self.inner.lock().is_dropped
     }
 
     /// The name of another entry that claims this group, or its id.
@@ -54,15 +54,15 @@ impl Group {
         if let Some(Withheld::Contested(rival)) = self.withheld() { Some(rival) } else { None }
     }
 
-    pub(in crate::fleet) fn set_rival(self: &Arc<Self>, rival: Option<Rival>) {
-        let had_one = self.update_quietly(|books, _| {
-            if let Some(Rival { cloud: rival, is_leaving: false }) = rival.as_ref().filter(|_| books.rival != rival) {
-                books.events.push(Event::Contested { cloud: self.source.name().to_owned(), rival: rival.clone() });
+    pub(super) fn set_rival(self: &Arc<Self>, rival: Option<Rival>) {
+        let had_one = self.update_quietly(|inner, _| {
+            if let Some(Rival { cloud: rival, is_leaving: false }) = rival.as_ref().filter(|_| inner.rival != rival) {
+                inner.events.push(Event::Contested { cloud: self.source.name().to_owned(), rival: rival.clone() });
             }
-            let old = std::mem::replace(&mut books.rival, rival.clone());
+            let old = std::mem::replace(&mut inner.rival, rival.clone());
             let is_over =
                 old.as_ref().is_some_and(|old| !old.is_leaving) && rival.as_ref().is_none_or(|it| it.is_leaving);
-            books.events.extend(is_over.then_some(Event::ContestEnded));
+            inner.events.extend(is_over.then_some(Event::ContestEnded));
             old.is_some()
         });
         if had_one && rival.is_none() {
@@ -73,44 +73,44 @@ impl Group {
 
     /// Has the ledger allow for another that was writing until `since`, in this server or in the one before.
     pub(in crate::fleet) fn take_over(self: &Arc<Self>, since: Instant) {
-        self.update(|books, _| books.ledger.take_over(since, since + self.shared.lead.startup_wait()));
+        self.update(|inner, _| inner.ledger.take_over(since, since + self.shared.lead.startup_wait()));
     }
 
     /// Takes up the fleet's present policy.
     pub(in crate::fleet) fn reconfigure(self: &Arc<Self>) {
-        self.update(|books, _| {
+        self.update(|inner, _| {
             let (overrides, rules) = self.shared.policy().for_group(&self.id);
-            books.ledger.set_rules(rules);
+            inner.ledger.set_rules(rules);
             let had_template = self.templates.get().is_ok();
             self.templates.finish(&self.name, &overrides);
-            books.events.extend(self.templates.get().err().filter(|_| had_template).map(Event::TemplateFailed));
-            books.overrides = overrides;
-            self.review_warnings(books);
+            inner.events.extend(self.templates.get().err().filter(|_| had_template).map(Event::TemplateFailed));
+            inner.overrides = overrides;
+            self.review_warnings(inner);
         });
     }
 
     pub(in crate::fleet) fn cloud(&self) -> Arc<dyn Cloud> {
-        self.books.lock().cloud.clone()
+        self.inner.lock().cloud.clone()
     }
 
     /// Whether a reload has dropped it, or has yet to show that it is still selected.
-    pub(in crate::fleet) fn may_be_leaving(&self) -> bool {
+    pub(super) fn may_be_leaving(&self) -> bool {
         self.is_dropped() || !self.source.uses(&self.cloud())
     }
 
     /// Goes on under its entry's new client. Says whether it had been out of service.
     pub(in crate::fleet) fn move_to(self: &Arc<Self>, cloud: &Arc<dyn Cloud>) -> bool {
-        self.update(|books, _| {
-            books.cloud = cloud.clone();
-            std::mem::take(&mut books.is_dropped) || books.ledger.is_gone()
+        self.update(|inner, _| {
+            inner.cloud = cloud.clone();
+            std::mem::take(&mut inner.is_dropped) || inner.ledger.is_gone()
         })
     }
 
     /// Takes no more requests. It keeps the client that it has, for the writes that it owes.
     pub(in crate::fleet) fn drop_from_service(self: &Arc<Self>) {
-        self.update(|books, _| {
-            if !std::mem::replace(&mut books.is_dropped, true) && !books.ledger.is_gone() {
-                books.events.push(Event::Dropped);
+        self.update(|inner, _| {
+            if !std::mem::replace(&mut inner.is_dropped, true) && !inner.ledger.is_gone() {
+                inner.events.push(Event::Dropped);
             }
         });
     }
@@ -118,22 +118,22 @@ impl Group {
     /// Ends a dropped group once it owes nothing, or its old client has stopped working. Says whether it did.
     pub(in crate::fleet) fn end_if_finished(self: &Arc<Self>) -> bool {
         self.is_dropped()
-            && self.update(|books, now| {
-                let ledger = &mut books.ledger;
+            && self.update(|inner, now| {
+                let ledger = &mut inner.ledger;
                 let owes_nothing = ledger.writes_in_flight() == 0 && !ledger.is_watching_give_back();
                 let is_cut_off = ledger.is_frozen(now) && !ledger.is_writing();
-                let ends = books.is_dropped && !ledger.is_gone() && (owes_nothing || is_cut_off);
+                let ends = inner.is_dropped && !ledger.is_gone() && (owes_nothing || is_cut_off);
                 if ends {
                     self.shared.lead.note_handover(now);
                     ledger.close(now, now);
-                    books.events.push(Event::Gone);
+                    inner.events.push(Event::Gone);
                 }
                 ends
             })
     }
 }
 
-impl Books {
+impl Inner {
     pub(super) fn check_selected(&self) -> Result<(), Refusal> {
         match self.rival {
             _ if self.is_dropped => Err(Refusal::Gone),

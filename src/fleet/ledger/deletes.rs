@@ -4,7 +4,12 @@ use std::collections::HashSet;
 
 use tokio::time::Instant;
 
-use super::{ById, Event, NodeKind, WriteId, count, machines::Machines, pace::Retry, take_one};
+use super::{
+    CallId, Event, NodeKind, WriteId,
+    counting::{count, take_one},
+    machines::{ById, Machines},
+    pace::Retry,
+};
 use crate::{
     cloud::{CloudError, ErrorKind, InstanceId},
     fleet::{
@@ -12,9 +17,6 @@ use crate::{
         timing::{READ_LAG, UNSENT_DELETE, backoff},
     },
 };
-
-/// Tells one `DeleteNodes` call from the others.
-pub type CallId = u64;
 
 /// How many of a machine's delete operations may fail or be cut short before we give up on it.
 const MOST_FAILED_OPERATIONS: u32 = 3;

@@ -4,7 +4,7 @@ use std::{cmp::Ordering, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{count, pace::Retry};
+use super::{counting::count, pace::Retry};
 use crate::{
     cloud::{CloudError, Growth, InstanceId, Order},
     fleet::timing::{READ_LAG, YOUNG_READ},

@@ -2,6 +2,7 @@
 
 use tokio::time::Instant;
 
+use super::counting::count;
 use crate::{
     cloud::{CloudError, InstanceId},
     fleet::timing::{GIVE_BACK_WATCH, LAUNCH_DENIED},
@@ -69,7 +70,7 @@ impl Launching {
             });
         }
         if let Trust::Unchecked(unchecked) = &mut self.trust {
-            unchecked.launched = unchecked.launched.saturating_add(super::count(machines));
+            unchecked.launched = unchecked.launched.saturating_add(count(machines));
             unchecked.failed = unchecked.failed.saturating_add(failed);
             if !machines.is_empty() {
                 unchecked.newest = machines.to_vec();

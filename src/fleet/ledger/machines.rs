@@ -2,13 +2,17 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::{ById, Event, Life, WriteId, count};
+use super::{Event, Life, WriteId, counting::count};
 use crate::{
     cloud::{Failure, Instance, InstanceId, InstanceState},
     fleet::timing::{JOINED, REMEMBER_GONE},
 };
+
+/// An `IndexMap`, so that lists and seeded runs come out in the same order every time.
+pub type ById<T> = IndexMap<InstanceId, T>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {

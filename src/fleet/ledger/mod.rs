@@ -19,7 +19,9 @@
 //!
 //! The one exception is a group that has more machines than its size, as in a rolling update.
 
+mod counting;
 mod deletes;
+mod event;
 mod hold;
 mod journal;
 mod launching;
@@ -39,13 +41,22 @@ mod slots;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
-use indexmap::IndexMap;
 use tokio::time::Instant;
 
+use self::{
+    counting::take_one,
+    deletes::Deletes,
+    hold::Holds,
+    journal::Journal,
+    launching::Launching,
+    machines::Machines,
+    pace::Pace,
+    search::Search,
+    seen::Seen,
+    slots::{Slot, Slots},
+};
 pub use self::{
-    deletes::CallId,
+    event::{CallId, Event},
     hold::Hold,
     journal::{Action, Write, WriteId},
     life::Life,
@@ -57,25 +68,11 @@ pub use self::{
     requests::Doomed,
     rules::Rules,
 };
-use self::{
-    deletes::Deletes,
-    hold::Holds,
-    journal::Journal,
-    launching::Launching,
-    machines::Machines,
-    pace::Pace,
-    search::Search,
-    seen::Seen,
-    slots::{Slot, Slots},
-};
 use super::{
     Refusal,
     timing::{RELAUNCH, UNSENT_INCREASE},
 };
-use crate::cloud::{Failure, FailureKind, Growth, InstanceId};
-
-/// An `IndexMap`, so that lists and seeded runs come out in the same order every time.
-type ById<T> = IndexMap<InstanceId, T>;
+use crate::cloud::{Failure, FailureKind, Growth};
 
 pub struct Ledger {
     rules: Rules,
@@ -89,48 +86,6 @@ pub struct Ledger {
     holds: Holds,
     pace: Pace,
     events: Vec<Event>,
-}
-
-/// What the ledger's owner has to act on or tell of.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Event {
-    Claimed(InstanceId),
-    Released(InstanceId),
-    /// A machine that we were asked for runs, this long after the request.
-    Launched {
-        id: InstanceId,
-        took: Duration,
-    },
-    /// A machine turned up that no request of ours explains.
-    Came(InstanceId),
-    /// A machine that had run is leaving or gone, and nobody named it.
-    Lost(InstanceId),
-    LaunchesFailed {
-        count: u32,
-        failure: Failure,
-    },
-    /// `is_new` unless it prolongs a hold.
-    Held {
-        cause: Failure,
-        is_new: bool,
-    },
-    /// The answer to a `DeleteNodes` call that is still waiting.
-    CallRefused {
-        call: CallId,
-        refusal: Refusal,
-    },
-    /// A delete that was answered OK will not be made.
-    DeleteAbandoned {
-        id: InstanceId,
-        cause: String,
-    },
-    /// After a launch by name, the size is not what was launched would make it.
-    SizeDidNotFollow {
-        expected: u32,
-        shown: u32,
-    },
-    /// A clean-up named a machine that turned out to be alive.
-    Spared(InstanceId),
 }
 
 impl Ledger {
@@ -288,14 +243,4 @@ impl Ledger {
             self.events.push(Event::Held { cause: cause.clone(), is_new });
         }
     }
-}
-
-/// Lengths are bounded by the largest group, far below where this would saturate.
-fn count<T>(items: impl IntoIterator<Item = T>) -> u32 {
-    u32::try_from(items.into_iter().count()).unwrap_or(u32::MAX)
-}
-
-/// Counts `left` down, and says whether there was anything to take.
-fn take_one(left: &mut u32) -> bool {
-    left.checked_sub(1).inspect(|rest| *left = *rest).is_some()
 }

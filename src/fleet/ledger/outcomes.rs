@@ -5,11 +5,11 @@ use std::{collections::HashSet, slice};
 use tokio::time::Instant;
 
 use super::{
-    Action, Ledger, WriteId, count,
+    Action, Ledger, WriteId,
+    counting::{count, take_one},
     journal::Purpose,
     reads::Shown,
     slots::{Change, Slot},
-    take_one,
 };
 use crate::cloud::{Accepted, CloudError, ErrorKind, Failure, FailureKind, Growth, Progress};
 

@@ -8,7 +8,9 @@ use std::collections::HashSet;
 
 use tokio::time::Instant;
 
-use super::{Event, Ledger, Phase, count, launching::Unchecked, machines::Absence, seen::Rumour, slots::Change};
+use super::{
+    Event, Ledger, Phase, counting::count, launching::Unchecked, machines::Absence, seen::Rumour, slots::Change,
+};
 use crate::cloud::{CloudError, ErrorKind, GroupState, Instance, InstanceId, InstanceState, Launches};
 
 #[derive(Debug, Clone, Copy, PartialEq)]

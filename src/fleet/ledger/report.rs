@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Hold, Ledger, Life, Phase, count, placeholder_group};
+use super::{Hold, Ledger, Life, Phase, counting::count, placeholder_group};
 use crate::{
     cloud::{Bounds, Failure, GroupState, InstanceId},
     fleet::timing::{CLOSE_WATCH, EASED_POLL, FAST_POLL, FREEZE, LONG_WATCH, REMEMBER_GONE},

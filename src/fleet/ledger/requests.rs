@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{ById, CallId, Event, Ledger, NodeKind, Phase, count};
+use super::{CallId, Event, Ledger, NodeKind, Phase, counting::count, machines::ById};
 use crate::{
     cloud::InstanceId,
     fleet::{

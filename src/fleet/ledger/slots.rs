@@ -4,7 +4,10 @@ use std::{collections::HashSet, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{PlaceholderIds, WriteId, count, take_one};
+use super::{
+    PlaceholderIds, WriteId,
+    counting::{count, take_one},
+};
 use crate::{
     cloud::{FailedLaunch, Failure, InstanceId},
     fleet::timing::{CLOCK_SKEW, FAILURE_LOOK_BACK, GIVE_BACK, GIVE_BACK_WATCH, READ_LAG, REFUSED_LAUNCH, RELAUNCH},

@@ -42,7 +42,7 @@ impl Market {
 pub struct PriceBook([Mutex<Page>; 2]);
 
 impl PriceBook {
-    pub(super) fn page(&self, market: Market) -> MutexGuard<'_, Page> {
+    pub fn page(&self, market: Market) -> MutexGuard<'_, Page> {
         self.0[market as usize].lock()
     }
 }

@@ -25,7 +25,7 @@ impl Size {
         Self { cpus: amount(resource::CPU).as_f64(), gib: in_gib(amount(resource::MEMORY)), gpus }
     }
 
-    pub(super) fn of_product(product: &Product) -> Self {
+    pub fn of_product(product: &Product) -> Self {
         let gpus = product.gpus.values().copied().map(f64::from).sum();
         Self { cpus: product.cpus.as_f64(), gib: in_gib(product.memory), gpus }
     }

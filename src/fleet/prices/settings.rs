@@ -13,13 +13,13 @@ pub const DEFAULT_CURRENCY: &str = "USD";
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Prices {
     #[serde(deserialize_with = "scalar::flag")]
-    pub(super) live: bool,
+    pub live: bool,
     /// Live prices are asked for at least this often.
     #[serde(deserialize_with = "refresh_interval")]
-    pub(super) refresh_interval: Option<Duration>,
+    pub refresh_interval: Option<Duration>,
     /// That of every configured price, an override's too.
     #[serde(deserialize_with = "currency")]
-    pub(super) currency: Option<String>,
+    pub currency: Option<String>,
     #[serde(deserialize_with = "scalar::or_empty")]
     machine_types: BTreeMap<String, MachinePrice>,
     per_cpu: Option<Hourly>,
@@ -36,21 +36,21 @@ struct MachinePrice {
 }
 
 impl Prices {
-    pub(super) fn currency(&self) -> &str {
+    pub fn currency(&self) -> &str {
         self.currency.as_deref().unwrap_or(DEFAULT_CURRENCY)
     }
 
-    pub(super) fn listed(&self, machine_type: &str, spot: bool) -> Option<f64> {
+    pub fn listed(&self, machine_type: &str, spot: bool) -> Option<f64> {
         let listed = self.machine_types.get(machine_type)?;
         if spot { listed.spot } else { listed.on_demand }.map(Hourly::get)
     }
 
-    pub(super) fn rates(&self) -> Rates {
+    pub fn rates(&self) -> Rates {
         let [cpu, gib, gpu] = [self.per_cpu, self.per_gib, self.per_gpu].map(|rate| rate.map(Hourly::get));
         Rates { cpu, gib, gpu }
     }
 
-    pub(super) fn names_a_price(&self) -> bool {
+    pub fn names_a_price(&self) -> bool {
         !self.machine_types.is_empty() || self.rates() != Rates::default()
     }
 }
@@ -64,7 +64,7 @@ impl Hourly {
         (f64::MIN_POSITIVE..1e12).contains(&price).then_some(Self(price))
     }
 
-    pub(super) fn get(self) -> f64 {
+    pub fn get(self) -> f64 {
         self.0
     }
 }

@@ -12,7 +12,7 @@ use std::str::FromStr;
 
 use self::{
     reserved::Reserved,
-    syntax::{Document, Pair, Variable, Variables},
+    syntax::{Document, Malformed, Pair, Variable, Variables},
 };
 use super::{Effect, Patch, Taint, Template, label};
 
@@ -55,11 +55,6 @@ pub enum Arch {
     Amd64,
     Arm64,
 }
-
-/// A kube-env from which no node can be worked out.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("kube-env: {0}")]
-pub struct Malformed(String);
 
 impl FromStr for KubeEnv {
     type Err = Malformed;

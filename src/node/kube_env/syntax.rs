@@ -5,12 +5,15 @@ use std::{collections::HashMap, fmt};
 use serde::Deserialize;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-use super::Malformed;
-
 const AUTOSCALER_ENV_VARS: &str = "AUTOSCALER_ENV_VARS";
 const KUBELET_TEST_ARGS: &str = "KUBELET_TEST_ARGS";
 const NODE_LABELS: &str = "NODE_LABELS";
 const NODE_TAINTS: &str = "NODE_TAINTS";
+
+/// A kube-env from which no node can be worked out.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("kube-env: {0}")]
+pub struct Malformed(pub(super) String);
 
 /// The top-level keys that are read. The others, and so the secrets, are dropped by the parser.
 #[derive(Default, Deserialize)]

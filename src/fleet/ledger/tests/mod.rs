@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::*;
 use crate::cloud::{
-    Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, FailureKind, GroupState, Growth, Instance, InstanceState,
-    Launches, Operation, Progress, Style,
+    Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, FailureKind, GroupState, Growth, Instance, InstanceId,
+    InstanceState, Launches, Operation, Progress, Style,
 };
 
 mod bad_news;

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-pub struct Books {
+pub struct Inner {
     pub ledger: Ledger,
     /// From the latest read.
     pub handle: Arc<dyn GroupHandle>,
@@ -47,7 +47,7 @@ pub struct Rival {
     pub is_leaving: bool,
 }
 
-impl Books {
+impl Inner {
     pub(super) fn new(
         ledger: Ledger,
         handle: Arc<dyn GroupHandle>,

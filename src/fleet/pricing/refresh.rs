@@ -5,19 +5,20 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{book::Market, settings::Prices};
 use crate::{
     cloud::{Cloud, CloudError, PriceList},
     fleet::{
-        Event, Fleet, Shared, Source,
+        Event, Fleet, Group, Source,
         directory::Directory,
+        prices::{Market, Prices},
+        shared::Shared,
         tasks::guarded,
         timing::{PRICE_LIFE, PRICE_WATCH, price_retry},
     },
     node::{Product, Template},
 };
 
-pub(in crate::fleet) async fn keep_fresh(source: Arc<Source>, shared: Arc<Shared>, directory: Arc<Directory>) {
+pub async fn keep_fresh(source: Arc<Source>, shared: Arc<Shared>, directory: Arc<Directory<Group>>) {
     // One call for all the groups that are there at the start.
     source.tried().await;
     timeout(PRICE_WATCH, join_all(directory.all().iter().map(|group| group.templates.tried()))).await.ok();
@@ -25,17 +26,19 @@ pub(in crate::fleet) async fn keep_fresh(source: Arc<Source>, shared: Arc<Shared
     join_all(Market::BOTH.map(|market| refresher(market).run(&directory))).await;
 }
 
-/// Waits until every entry's prices have been asked for once.
-pub async fn tried(fleet: &Fleet) {
-    let is_tried = |source: &Arc<Source>| {
-        let templates = templates_of(source, &fleet.directory);
-        templates.iter().flat_map(|template| &template.products).all(|product| {
-            let page = source.prices.page(Market::of(product));
-            page.error.is_some() || page.answered.contains(product)
-        })
-    };
-    while live(&fleet.shared).is_some() && !fleet.sources().iter().all(is_tried) {
-        sleep(PRICE_WATCH / 10).await;
+impl Fleet {
+    /// Waits until every entry's prices have been asked for once.
+    pub(in crate::fleet) async fn prices_tried(&self) {
+        let is_tried = |source: &Arc<Source>| {
+            let templates = templates_of(source, &self.directory);
+            templates.iter().flat_map(|template| &template.products).all(|product| {
+                let page = source.prices.page(Market::of(product));
+                page.error.is_some() || page.answered.contains(product)
+            })
+        };
+        while live(&self.shared).is_some() && !self.sources().iter().all(is_tried) {
+            sleep(PRICE_WATCH / 10).await;
+        }
     }
 }
 
@@ -45,7 +48,7 @@ fn live(shared: &Shared) -> Option<Duration> {
     shared.policy().prices.as_ref().filter(|prices| prices.live).map(interval)
 }
 
-fn templates_of(source: &Arc<Source>, directory: &Directory) -> Vec<Arc<Template>> {
+fn templates_of(source: &Arc<Source>, directory: &Directory<Group>) -> Vec<Arc<Template>> {
     let groups = directory.all();
     let own = groups.iter().filter(|group| Arc::ptr_eq(group.source(), source) && !group.is_gone());
     own.filter_map(|group| group.template().ok()).collect()
@@ -100,7 +103,7 @@ impl Pace {
 }
 
 impl Refresher<'_> {
-    async fn run(mut self, directory: &Directory) {
+    async fn run(mut self, directory: &Directory<Group>) {
         let mut seen = Vec::new();
         loop {
             if let Some((interval, cloud)) = live(self.shared).zip(self.source.cloud()) {

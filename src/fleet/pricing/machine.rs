@@ -1,12 +1,10 @@
 //! What one of a group's machines costs.
 
-use super::{
-    book::{Market, mean},
-    rates::Size,
-    settings::{DEFAULT_CURRENCY, Prices},
-};
 use crate::{
-    fleet::Group,
+    fleet::{
+        Group,
+        prices::{DEFAULT_CURRENCY, Market, Prices, Size, mean},
+    },
     node::{Product, Template, label},
 };
 

@@ -1,0 +1,52 @@
+//! What the ledger's owner has to act on or report.
+
+use std::time::Duration;
+
+use crate::{
+    cloud::{Failure, InstanceId},
+    fleet::Refusal,
+};
+
+/// Tells one `DeleteNodes` call from the others.
+pub type CallId = u64;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    Claimed(InstanceId),
+    Released(InstanceId),
+    /// A machine that we were asked for runs, this long after the request.
+    Launched {
+        id: InstanceId,
+        took: Duration,
+    },
+    /// A machine turned up that no request of ours explains.
+    Came(InstanceId),
+    /// A machine that had run is leaving or gone, and nobody named it.
+    Lost(InstanceId),
+    LaunchesFailed {
+        count: u32,
+        failure: Failure,
+    },
+    /// `is_new` unless it prolongs a hold.
+    Held {
+        cause: Failure,
+        is_new: bool,
+    },
+    /// The answer to a `DeleteNodes` call that is still waiting.
+    CallRefused {
+        call: CallId,
+        refusal: Refusal,
+    },
+    /// A delete that was answered OK will not be made.
+    DeleteAbandoned {
+        id: InstanceId,
+        cause: String,
+    },
+    /// After a launch by name, the size is not what was launched would make it.
+    SizeDidNotFollow {
+        expected: u32,
+        shown: u32,
+    },
+    /// A clean-up named a machine that turned out to be alive.
+    Spared(InstanceId),
+}

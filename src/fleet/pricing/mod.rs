@@ -1,0 +1,90 @@
+//! Puts a price on the fleet's machines and on pods, and keeps live prices fresh.
+
+mod machine;
+mod refresh;
+
+use std::{collections::BTreeSet, time::Duration};
+
+pub use self::{machine::NoPrice, refresh::keep_fresh};
+use super::{
+    Event, Fleet, Group,
+    prices::{DEFAULT_CURRENCY, Market, Prices, Rates, Size},
+};
+
+/// How one entry's live prices are doing, in one market.
+pub struct PriceHealth {
+    pub cloud: String,
+    pub market: &'static str,
+    /// That of the oldest price in use.
+    pub age: Option<Duration>,
+    pub failures: u64,
+}
+
+/// The autoscaler's own price expander knows no currencies, so all that it is told is in one.
+impl Fleet {
+    pub fn has_prices(&self) -> bool {
+        let policy = self.policy();
+        policy.prices.is_some() || policy.overrides.iter().any(|it| it.price.is_some())
+    }
+
+    /// `labelled` is the node's own word for its machine type.
+    pub fn node_price(&self, group: Option<&Group>, labelled: Option<&str>) -> Result<f64, NoPrice> {
+        if let Some(group) = group {
+            return group.price_as(labelled, Some(&self.currency())).map(|price| price.hourly);
+        }
+        let policy = self.policy();
+        labelled.and_then(|name| policy.prices.as_ref()?.listed(name, false)).ok_or(NoPrice::UnknownSize)
+    }
+
+    pub fn pod_price(&self, requests: Size) -> Result<f64, NoPrice> {
+        self.pod_rates().price(requests).map_err(NoPrice::MissingRate)
+    }
+
+    /// Tells of each cause of a missing price once, since the autoscaler asks again in every loop.
+    pub fn tell_once(&self, cause: &impl ToString, event: impl FnOnce(String) -> Event) {
+        if self.shared.told_unpriced.lock().insert(cause.to_string()) {
+            self.events().record(None, event(cause.to_string()));
+        }
+    }
+
+    /// Empty while live prices are off.
+    pub fn price_health(&self) -> Vec<PriceHealth> {
+        let mut all = Vec::new();
+        for source in self.sources().iter().filter(|_| self.has_live_prices()) {
+            all.extend(Market::BOTH.map(|market| {
+                let (cloud, page) = (source.name().to_owned(), source.prices.page(market));
+                PriceHealth { cloud, market: market.as_str(), age: page.age(), failures: page.failures }
+            }));
+        }
+        all
+    }
+
+    fn has_live_prices(&self) -> bool {
+        self.policy().prices.as_ref().is_some_and(|prices| prices.live)
+    }
+
+    /// The configuration's. If that has no price and names no currency, the one that all live prices are in.
+    fn currency(&self) -> String {
+        let policy = self.policy();
+        let Some(prices) = &policy.prices else { return DEFAULT_CURRENCY.into() };
+        if prices.currency.is_some() || prices.names_a_price() || policy.overrides.iter().any(|it| it.price.is_some()) {
+            return prices.currency().into();
+        }
+        let mut live: BTreeSet<_> = self.live_rates().into_iter().map(|(currency, _)| currency).collect();
+        live.pop_first().filter(|_| live.is_empty()).unwrap_or_else(|| DEFAULT_CURRENCY.into())
+    }
+
+    /// One set for all groups, since a pod is priced with no word of where it would run.
+    pub(super) fn pod_rates(&self) -> Rates {
+        let (configured, currency) = (self.policy().prices.as_ref().map(Prices::rates), self.currency());
+        let live = self.live_rates().into_iter().filter(|(own, _)| *own == currency);
+        live.fold(configured.unwrap_or_default(), |rates, (_, live)| rates.or(live))
+    }
+
+    /// With their currencies. On-demand ones come first, since they move least.
+    fn live_rates(&self) -> Vec<(String, Rates)> {
+        let sources = if self.has_live_prices() { self.sources() } else { Vec::new() };
+        let rates_in = |market| sources.iter().flat_map(move |source| source.prices.page(market).rates.clone());
+        Market::BOTH.into_iter().flat_map(rates_in).collect()
+    }
+}

@@ -1,0 +1,26 @@
+//! What all parts of one fleet have in common.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use super::{History, Policy, lead::Lead};
+
+pub struct Shared {
+    pub policy: ArcSwap<Policy>,
+    pub history: History,
+    /// Tells this process's placeholder and request ids from those of any other.
+    pub nonce: u64,
+    pub lead: Lead,
+    /// The groups that have been asked since the last `Refresh` for a launch that answers at once.
+    pub launched: Mutex<BTreeSet<String>>,
+    /// The causes of missing prices that have been told.
+    pub told_unpriced: Mutex<BTreeSet<String>>,
+}
+
+impl Shared {
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.load_full()
+    }
+}
