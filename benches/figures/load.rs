@@ -112,7 +112,7 @@ fn defaults() -> proto::NodeGroupAutoscalingOptions {
 }
 
 /// A node with the labels and annotations of one in an EKS managed node group.
-fn node(id: &str) -> proto::ExternalGrpcNode {
+pub fn node(id: &str) -> proto::ExternalGrpcNode {
     const HOST: &str = "ip-10-20-130-240.eu-west-1.compute.internal";
     let map = |pairs: &[(&str, &str)]| pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect();
     let labels = map(&[

@@ -1,7 +1,7 @@
 //! The figures in docs/performance.md, measured on the release binary in a process of its own. Linux only.
 //!
 //! `cargo bench --bench figures` runs the parts `speed`, `clouds`, `churn`, `expander` and `prices`, and `-- PART` runs
-//! one. The parts `fallback` and `cost` need a real autoscaler, and run only when they are named.
+//! one. The parts `fallback`, `deletes`, `cost` and `loop` need a real autoscaler, and run only when they are named.
 
 // The tests' helpers are shared, and most of them are not needed here.
 #![allow(dead_code, unused_imports, clippy::expect_used, clippy::panic, clippy::unwrap_used)]
@@ -10,6 +10,7 @@
 mod cluster;
 #[path = "../../tests/suite/fakes/mod.rs"]
 mod fakes;
+#[cfg(feature = "aws")]
 #[path = "../../tests/suite/end_to_end/families.rs"]
 mod families;
 #[cfg(feature = "aws")]
@@ -18,12 +19,11 @@ mod sold_out;
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
 
+#[cfg(feature = "aws")]
+mod beside_built_in;
 mod churn;
 mod clouds;
-mod cost;
 mod expander;
-#[cfg(feature = "aws")]
-mod fallback;
 mod load;
 mod prices;
 mod speed;
@@ -52,11 +52,6 @@ async fn main() {
     if wanted("prices") {
         prices::run().await;
     }
-    if !parts.is_empty() && wanted("cost") {
-        cost::run().await;
-    }
     #[cfg(feature = "aws")]
-    if !parts.is_empty() && wanted("fallback") {
-        fallback::run().await;
-    }
+    beside_built_in::run(&parts).await;
 }

@@ -62,6 +62,12 @@ impl Setup {
         }
     }
 
+    /// Where a flag is given twice, the later one counts.
+    pub fn with(mut self, flags: &[impl ToString]) -> Self {
+        self.flags.extend(flags.iter().map(ToString::to_string));
+        self
+    }
+
     pub async fn start(self) -> Cluster {
         let mut cluster = Cluster::without_autoscaler().await;
         let api = cluster.api.clone();
@@ -98,14 +104,19 @@ impl Cluster {
         Self { api: Arc::new(api), autoscalers: VecDeque::new(), _kubelets: None }
     }
 
-    /// Uses only the autoscaler's part of the set-up.
     pub fn add_autoscaler(&mut self, setup: &Setup) {
-        let (name, mut command) = (format!("autoscaler-{}", self.autoscalers.len()), autoscaler());
-        command.args(FLAGS).args(&setup.flags).arg(format!("--address=127.0.0.1:{}", free_port()));
+        let name = format!("autoscaler-{}", self.autoscalers.len());
+        let process = self.run_autoscaler(&name, setup);
+        self.autoscalers.push_back((name, process));
+    }
+
+    /// One that is stopped when the caller drops it. Uses only the autoscaler's part of the set-up.
+    pub fn run_autoscaler(&self, name: &str, setup: &Setup) -> Child {
+        let mut command = autoscaler();
+        command.args(FLAGS).arg(format!("--address=127.0.0.1:{}", free_port())).args(&setup.flags);
         command.arg("--cloud-config").arg(self.api.write(&format!("{name}.conf"), &setup.cloud_config));
         command.arg("--kubeconfig").arg(self.api.kubeconfig("autoscaler")).envs(setup.env.iter().cloned());
-        let process = self.api.run(&name, &mut command);
-        self.autoscalers.push_back((name, process));
+        self.api.run(name, &mut command)
     }
 
     pub async fn kill_leader(&mut self) {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 /// What the system takes of each machine, in millicores and MiB.
 pub const RESERVED: (u32, u32) = (100, 600);
 
+#[derive(Clone)]
 pub struct Kind {
     pub name: String,
     pub hourly: f64,

@@ -22,9 +22,7 @@ pub async fn account() -> LaunchingAws {
 }
 
 /// Loops as the autoscaler does by default from 1.36.
-pub async fn start(mut setup: Setup) -> Cluster {
-    setup
-        .flags
-        .extend(["--expander=priority", "--scan-interval=10s", "--frequent-loops-enabled=true"].map(String::from));
+pub async fn start(setup: Setup) -> Cluster {
+    let setup = setup.with(&["--expander=priority", "--scan-interval=10s", "--frequent-loops-enabled=true"]);
     Setup { priorities: Some(json!({"20": ["sold-out-.*"], "10": ["good"]})), ..setup }.start().await
 }

@@ -67,6 +67,16 @@ pub async fn assert_loads(config: &str) {
     assert!(ran.ok, "{}in:\n{config}", ran.stderr);
 }
 
+/// The sum of a metric's series whose labels contain every one of `labels`, written as `key="value"`.
+pub fn sum_of_series(text: &str, name: &str, labels: &[&str]) -> Option<f64> {
+    text.lines()
+        .filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '))
+        .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
+        .filter(|(series, _)| labels.iter().all(|label| series.contains(label)))
+        .map(|(_, value)| value.parse::<f64>().unwrap())
+        .reduce(|sum, value| sum + value)
+}
+
 /// A running server, killed when dropped. Derefs to a plaintext client.
 pub struct Server {
     /// The first that it listens on.
@@ -190,15 +200,9 @@ impl Server {
         (response.status().as_u16(), response.text().await.unwrap())
     }
 
-    /// The sum of a metric's series whose labels contain every one of `labels`, written as `key="value"`.
+    /// See [`sum_of_series`].
     pub async fn metric(&self, name: &str, labels: &[&str]) -> Option<f64> {
-        let (_, text) = self.admin_get("/metrics").await;
-        text.lines()
-            .filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '))
-            .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
-            .filter(|(series, _)| labels.iter().all(|label| series.contains(label)))
-            .map(|(_, value)| value.parse::<f64>().unwrap())
-            .reduce(|sum, value| sum + value)
+        sum_of_series(&self.admin_get("/metrics").await.1, name, labels)
     }
 
     /// Waits until the server has made a whole new round of reads, to show that something does not come back.
