@@ -84,7 +84,7 @@ async fn take_turns(cluster: &Cluster, aws: &FakeAws, loops: usize) -> [Vec<Loop
         |address: &str| Setup { cloud_config: json!({"address": address}).to_string(), ..Setup::new(&server, &[]) };
 
     let setups = [("built-in", built_in(aws)), ("tcp", over(&server.address)), ("socket", over(&socket))];
-    let autoscalers = setups.map(|(name, setup)| Autoscaler::suspended(cluster, name, setup));
+    let mut autoscalers = setups.map(|(name, setup)| Autoscaler::suspended(cluster, name, setup));
     let mut timed = [const { Vec::new() }; 3];
     let mut seen = [Totals::default(); 3];
     for round in 0..WARM_UP_LOOPS + loops {
@@ -133,7 +133,7 @@ impl Autoscaler {
     }
 
     /// Lets it run until it has ended another loop.
-    async fn run_until_past(&self, seen: Totals) -> Totals {
+    async fn run_until_past(&mut self, seen: Totals) -> Totals {
         self.signal(Signal::CONT);
         let (client, began) = (http(), Instant::now());
         loop {
@@ -142,6 +142,7 @@ impl Autoscaler {
                 self.signal(Signal::STOP);
                 return totals;
             }
+            assert_eq!(self.process.try_wait().unwrap(), None, "the autoscaler exited");
             assert!(began.elapsed() < PATIENCE, "the autoscaler ended no loop");
         }
     }

@@ -15,13 +15,14 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::support::{Client, ControlPlane, Running, Server, free_port, program, proto, repository_file, until};
+use crate::support::{Client, ControlPlane, Running, Server, program, proto, repository_file, until};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const NODES: &str = "/api/v1/nodes";
 
 /// Quick enough for a test, but with time between loops for a failure to show, as there is at the default of 10 s.
-const FLAGS: [&str; 9] = [
+const FLAGS: [&str; 10] = [
+    "--address=127.0.0.1:0",
     "--cloud-provider=externalgrpc",
     "--leader-elect=false",
     "--v=4",
@@ -113,7 +114,7 @@ impl Cluster {
     /// One that is stopped when the caller drops it. Uses only the autoscaler's part of the set-up.
     pub fn run_autoscaler(&self, name: &str, setup: &Setup) -> Child {
         let mut command = autoscaler();
-        command.args(FLAGS).arg(format!("--address=127.0.0.1:{}", free_port())).args(&setup.flags);
+        command.args(FLAGS).args(&setup.flags);
         command.arg("--cloud-config").arg(self.api.write(&format!("{name}.conf"), &setup.cloud_config));
         command.arg("--kubeconfig").arg(self.api.kubeconfig("autoscaler")).envs(setup.env.iter().cloned());
         self.api.run(name, &mut command)

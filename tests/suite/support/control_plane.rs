@@ -78,7 +78,10 @@ impl ControlPlane {
 
     pub fn write(&self, name: &str, text: &str) -> PathBuf {
         let path = self.folder.path().join(name);
-        fs::write(&path, text).unwrap();
+        // A process that is reading the file must not find it empty.
+        let draft = path.with_added_extension("draft");
+        fs::write(&draft, text).unwrap();
+        fs::rename(draft, &path).unwrap();
         path
     }
 
