@@ -63,17 +63,23 @@ pub struct Buckets<'a> {
     is_about_one: bool,
 }
 
+/// Keeps within one of Azure's buckets. Calls arrive less evenly than they leave, and a full bucket does not refill
+/// until the first of them has arrived. So what it gains in a second, and at least one token, is never spent.
+fn within(burst: u32, per_minute: u32) -> Pacer {
+    Pacer::new(burst - per_minute.div_ceil(60), per_minute)
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            reads: Pacer::new(250, 1500),
-            writes: Pacer::new(200, 600),
+            reads: within(250, 1500),
+            writes: within(200, 600),
             lists: ListBucket::new(1080, 360),
             flexible_lists: ListBucket::new(900, 300),
-            gets: Pacer::new(2400, 800),
-            updates: Pacer::new(1500, 500),
-            deletes: Pacer::new(1500, 500),
-            operations: Pacer::new(15_000, 5000),
+            gets: within(2400, 800),
+            updates: within(1500, 500),
+            deletes: within(1500, 500),
+            operations: within(15_000, 5000),
             // None is documented, and we need a few calls a day.
             skus: Pacer::new(60, 60),
         }
@@ -82,12 +88,10 @@ impl Default for Limits {
 
 impl Default for SetLimits {
     fn default() -> Self {
-        // Calls reach Azure less evenly than they leave, so the last token of a small bucket is never spent.
-        let nearly = |burst: u32, per_minute| Pacer::new(burst - 1, per_minute);
         Self {
-            gets: nearly(36, 12),
-            updates: nearly(12, 4),
-            lists: nearly(30, 10),
+            gets: within(36, 12),
+            updates: within(12, 4),
+            lists: within(30, 10),
             // No limit is documented for these two. They have the subscription's, and serve to silence one set.
             deletes: Pacer::new(1500, 500),
             flexible_lists: Pacer::new(900, 300),
@@ -110,7 +114,7 @@ impl SetLimits {
 
 impl ListBucket {
     fn new(burst: u32, per_minute: u32) -> Self {
-        Self { whole: Pacer::new(burst, per_minute), routine_share: Pacer::new(burst / 4 * 3, per_minute / 4 * 3) }
+        Self { whole: within(burst, per_minute), routine_share: Pacer::new(burst / 4 * 3, per_minute / 4 * 3) }
     }
 }
 

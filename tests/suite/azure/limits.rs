@@ -34,6 +34,15 @@ async fn a_set_that_is_watched_closely_keeps_lists_for_its_writes() {
 }
 
 #[tokio::test]
+async fn more_reads_than_the_subscriptions_burst_are_paced_and_none_is_refused() {
+    let sets: Vec<_> = (0..300).map(|n| GroupSpec::new(&format!("pool-{n}"))).collect();
+    let azure = FakeAzure::start(&sets).await;
+    let server = serve_with(&azure, json!({})).await;
+    assert_eq!(server.groups().await.len(), sets.len());
+    assert_eq!(azure.arm().throttle.exceeded, [""; 0]);
+}
+
+#[tokio::test]
 async fn a_429_on_one_sets_vms_silences_only_that_list() {
     for fault in [Fault::Throttle(1200), Fault::Exhaust("HighCostGetVMScaleSetResource")] {
         let azure = FakeAzure::start(&["a", "b"].map(|name| GroupSpec::new(name).size(1))).await;
