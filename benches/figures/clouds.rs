@@ -63,9 +63,11 @@ async fn measure<F: Fake>(cloud_name: &str) -> String {
 
     let throttled = server.metric("outrigger_cloud_calls_total", &["throttled"]).await.unwrap_or_default();
     format!(
-        "\n{cloud_name}: ready in {ready:.1?}; peak memory {:.1} MiB; slowest failure shown after {:.1?}; {throttled} calls throttled\n  \
+        "\n{cloud_name}: ready in {ready:.1?}; peak memory {:.1} MiB; data at the end {:.1} MiB; \
+         slowest failure shown after {:.1?}; {throttled} calls throttled\n  \
          calls a minute, idle: {idle}\n  calls a minute, {GROWING} growing: {growing}\n",
         mebibytes(&server, "VmHWM"),
+        mebibytes(&server, "RssAnon"),
         delays.iter().max().unwrap(),
     )
 }

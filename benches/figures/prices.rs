@@ -14,7 +14,9 @@ const SIZE: u32 = 25;
 const MOST_MIB: f64 = 64.0;
 
 pub async fn run() {
-    println!("\n| Cloud | Pages | Time to load | Peak before | Peak memory |\n|---|---|---|---|---|");
+    println!(
+        "\n| Cloud | Pages | Time to load | Peak before | Peak memory | Data at the end |\n|---|---|---|---|---|---|"
+    );
     #[cfg(feature = "aws")]
     measure("AWS", "GetProducts", fill_aws).await;
     #[cfg(feature = "azure")]
@@ -65,8 +67,8 @@ async fn measure<F: Fake>(name: &str, call: &str, fill: impl FnOnce(&F)) {
     config["prices"]["refreshInterval"] = json!("1s");
     server.reconfigure(&config.to_string()).await;
     until("they are loaded again", async || loaded.elapsed().as_secs_f64() > age().await.unwrap()).await;
-    let peak = mebibytes(&server, "VmHWM");
-    println!("| {name} | {pages} | {took:.1?} | {before:.1} MiB | {peak:.1} MiB |");
+    let [peak, data] = ["VmHWM", "RssAnon"].map(|field| mebibytes(&server, field));
+    println!("| {name} | {pages} | {took:.1?} | {before:.1} MiB | {peak:.1} MiB | {data:.1} MiB |");
     // The code of a debug build takes more than that by itself.
     assert!(cfg!(debug_assertions) || peak < MOST_MIB, "the target is {MOST_MIB} MiB");
 }
