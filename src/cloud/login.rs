@@ -6,11 +6,15 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use tokio::sync::Mutex;
 
 use super::{CloudError, ErrorKind};
+
+/// Shorter than a call's own time limit, so that a call that never had a token is known not to have been sent.
+pub const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Locked while it opens, so that the calls that wait share the result.
 pub struct Login<T>(Mutex<Option<Arc<Opened<T>>>>);

@@ -10,7 +10,7 @@ const MOST_NAMED: usize = 5;
 pub enum Entry {
     Read(Instance),
     /// Only its id could be read, which is enough for its node to keep its group.
-    Stateless(InstanceId),
+    IdOnly(InstanceId),
     /// Holds whatever it goes by, if anything.
     Unreadable(Option<String>),
 }
@@ -21,7 +21,7 @@ pub fn record(state: &mut GroupState, entries: impl IntoIterator<Item = Entry>) 
     for (index, entry) in entries.into_iter().enumerate() {
         match entry {
             Entry::Read(instance) => instances.push(instance),
-            Entry::Stateless(id) => {
+            Entry::IdOnly(id) => {
                 odd.push(id.as_str().to_owned());
                 instances.push(Instance { id, state: InstanceState::Unchanged });
             }

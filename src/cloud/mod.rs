@@ -11,6 +11,8 @@ mod json;
 mod login;
 mod machines;
 mod meter;
+mod name;
+mod numbers;
 mod pacer;
 #[cfg(any(feature = "azure", feature = "gce"))]
 mod price_cache;

@@ -17,9 +17,9 @@ pub trait Rates {
 }
 
 /// Locked during a download, so that those who ask at the same time share it.
-pub struct PriceCache<R>(Mutex<Option<Edition<R>>>);
+pub struct PriceCache<R>(Mutex<Option<Download<R>>>);
 
-struct Edition<R> {
+struct Download<R> {
     rates: R,
     downloaded_at: Instant,
     asked_for: BTreeSet<Product>,
@@ -40,14 +40,14 @@ impl<R: Rates> PriceCache<R> {
         download: impl Future<Output = Result<R, CloudError>>,
     ) -> Result<PriceList, CloudError> {
         let mut last = self.0.lock().await;
-        let will_do = |edition: &Edition<R>| {
-            edition.downloaded_at.elapsed() < LIFE && products.iter().any(|it| !edition.asked_for.contains(it))
+        let will_do = |kept: &Download<R>| {
+            kept.downloaded_at.elapsed() < LIFE && products.iter().any(|it| !kept.asked_for.contains(it))
         };
-        let edition = match last.take().filter(will_do) {
-            Some(edition) => edition,
-            None => Edition { rates: download.await?, downloaded_at: Instant::now(), asked_for: BTreeSet::new() },
+        let kept = match last.take().filter(will_do) {
+            Some(kept) => kept,
+            None => Download { rates: download.await?, downloaded_at: Instant::now(), asked_for: BTreeSet::new() },
         };
-        let Edition { rates, downloaded_at, asked_for } = last.insert(edition);
+        let Download { rates, downloaded_at, asked_for } = last.insert(kept);
         asked_for.extend(products.iter().cloned());
 
         let life = LIFE.saturating_sub(downloaded_at.elapsed());

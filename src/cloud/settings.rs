@@ -1,6 +1,6 @@
 //! What every backend's settings have in common.
 
-use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, sync::Arc};
 
 use anyhow::ensure;
 
@@ -103,6 +103,26 @@ impl fmt::Display for Bounds {
 pub struct NamedGroup<Name = String> {
     pub bounds: Bounds,
     pub name: Name,
+}
+
+pub fn ensure_selected<Name, Spec>(nodes: &[NamedGroup<Name>], specs: &[Spec]) -> anyhow::Result<()> {
+    ensure!(
+        !nodes.is_empty() || !specs.is_empty(),
+        "no groups are selected: set nodes (--nodes) or autoDiscovery (--node-group-auto-discovery)"
+    );
+    Ok(())
+}
+
+/// A group may be named twice, but only with the same bounds.
+pub fn bounds_by_name<Name: Clone + Ord + fmt::Display>(
+    nodes: &[NamedGroup<Name>],
+) -> anyhow::Result<BTreeMap<Name, Bounds>> {
+    let mut named = BTreeMap::new();
+    for NamedGroup { bounds, name } in nodes {
+        let first = *named.entry(name.clone()).or_insert(*bounds);
+        ensure!(first == *bounds, "group {name} is named twice, with bounds {first} and {bounds}");
+    }
+    Ok(named)
 }
 
 impl<Name: FromStr<Err: fmt::Display>> FromStr for NamedGroup<Name> {

@@ -16,11 +16,11 @@ use crate::cloud::{FailedLaunch, Launches};
 /// For this long after a launch succeeds, its instance may be missing from a description only because that lags.
 const LISTING_LAG: Duration = Duration::from_mins(1);
 
-/// How the causes of launches read that replace a running machine, and so say nothing about a gap.
+/// How the causes of launches read that replace a running machine, and so do not explain why a group is short.
 const REBALANCING: [&str; 3] =
     ["balancing the group's zones", "to balance instances in zones", "rebalance recommendation"];
 
-/// The fleet blames no gap on a launch that failed longer ago.
+/// A launch that failed longer ago is not taken for the reason that a group is short.
 const RELEVANT: Duration = Duration::from_mins(5);
 
 /// The newest of a group's activities.
@@ -28,7 +28,7 @@ pub struct History {
     pub activities: Vec<Activity>,
     pub has_more: bool,
     /// Whether some could not be read, and are left out.
-    pub has_gaps: bool,
+    pub has_unreadable: bool,
     /// When it was read, by AWS's clock.
     pub now: SystemTime,
 }
@@ -45,7 +45,7 @@ impl Listed {
     pub fn launches(&self, history: &History) -> Launches {
         Launches {
             under_way: self.launching(history),
-            may_be_more: history.has_gaps || history.may_hide_unfinished(),
+            may_be_more: history.has_unreadable || history.may_hide_unfinished(),
             failed: history.failed_launch(),
         }
     }
@@ -65,7 +65,7 @@ impl Listed {
 
 impl Default for History {
     fn default() -> Self {
-        Self { activities: Vec::new(), has_more: false, has_gaps: false, now: SystemTime::UNIX_EPOCH }
+        Self { activities: Vec::new(), has_more: false, has_unreadable: false, now: SystemTime::UNIX_EPOCH }
     }
 }
 
@@ -154,7 +154,7 @@ mod tests {
         Listed(["i-listed".into()].into()).launches(&History {
             activities: activities.to_vec(),
             has_more,
-            has_gaps: false,
+            has_unreadable: false,
             now,
         })
     }

@@ -154,7 +154,7 @@ impl Client {
             if listed.iter().any(Option::is_none) {
                 let error = malformed("one of its fields is malformed");
                 self.meter.skipped("activities", Some(&format!("an activity of {group}")), &error);
-                history.has_gaps = true;
+                history.has_unreadable = true;
             }
             history.activities.extend(listed.into_iter().flatten());
             (history.has_more, history.now) = (token.as_ref().is_some_and(|token| !token.is_empty()), raw.time());

@@ -1,12 +1,13 @@
 //! The keys of an `aws` entry, and the built-in provider's flags that stand for them.
 
-use std::{path::PathBuf, str::FromStr, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::ensure;
 use serde::Deserialize;
 
 use super::{
-    Account, Aws,
+    account::Account,
+    backend::Aws,
     catalog::Catalog,
     client::Client,
     credentials::Access,
@@ -16,11 +17,8 @@ use super::{
     transport,
 };
 use crate::{
-    cloud::{Cloud, Context, Endpoint, Flags, Gpus, GrowBy, NamedGroup, Settings},
-    node::{
-        Invalid,
-        scalar::{self, deserialize_from_str},
-    },
+    cloud::{Cloud, Context, Endpoint, Flags, Gpus, GrowBy, NamedGroup, Settings, name::checked_name},
+    node::scalar,
 };
 
 const GPUS: Gpus = Gpus {
@@ -76,7 +74,7 @@ impl Settings for Config {
         let selection = Selection::new(&self.nodes, &self.auto_discovery)?;
         let access = Access {
             region: self.region.clone(),
-            role_arn: self.role_arn.as_ref().map(|role| role.0.clone()),
+            role_arn: self.role_arn.as_ref().map(RoleArn::to_string),
             external_id: self.external_id.clone(),
             endpoint: self.endpoint.clone(),
             price_endpoint: self.price_endpoint.clone(),
@@ -87,22 +85,12 @@ impl Settings for Config {
         let catalog = Catalog::new(&context.meter);
         let client = Client::new(access, context.meter);
         let account = Account { client, catalog, memory_overhead: self.memory_overhead };
-        Ok(Arc::new(Aws { selection, grow_by: self.grow_by.unwrap_or_default(), account: Arc::new(account) }))
+        Ok(Arc::new(Aws::new(account, selection, self.grow_by.unwrap_or_default())))
     }
 }
 
-#[derive(Debug)]
-struct RoleArn(String);
-
-impl FromStr for RoleArn {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.split(':').collect::<Vec<_>>()[..] {
-            ["arn", _, "iam", "", _, role] if role.starts_with("role/") => Ok(Self(text.to_owned())),
-            _ => Err(Invalid::new(text, "a role's ARN, such as arn:aws:iam::123456789012:role/outrigger")),
-        }
-    }
-}
-
-deserialize_from_str!(RoleArn);
+checked_name!(
+    RoleArn,
+    |text| matches!(text.split(':').collect::<Vec<_>>()[..], ["arn", _, "iam", "", _, role] if role.starts_with("role/")),
+    "a role's ARN, such as arn:aws:iam::123456789012:role/outrigger"
+);

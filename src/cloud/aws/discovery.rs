@@ -2,26 +2,23 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use anyhow::ensure;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 
 use crate::{
-    cloud::{Bounds, NamedGroup},
+    cloud::{
+        Bounds, NamedGroup,
+        name::checked_name,
+        settings::{bounds_by_name, ensure_selected},
+    },
     node::{Invalid, scalar::deserialize_from_str},
 };
 
-/// Checked early, because one name that AWS refuses would fail the read of a hundred groups.
-#[derive(Debug, Clone)]
-pub struct GroupName(String);
-
-impl FromStr for GroupName {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let valid = text.chars().count() <= 255 && !text.starts_with("arn:") && !text.contains(char::is_control);
-        valid.then(|| Self(text.to_owned())).ok_or_else(|| Invalid::new(text, "the bare name of an Auto Scaling group"))
-    }
-}
+checked_name!(
+    /// Checked early, because one name that AWS refuses would fail the read of a hundred groups.
+    GroupName,
+    |text| text.chars().count() <= 255 && !text.starts_with("arn:") && !text.contains(char::is_control),
+    "the bare name of an Auto Scaling group"
+);
 
 /// `asg:tag=k1,k2=v2`. An empty value stands for any.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -80,15 +77,8 @@ pub struct Selected<'a> {
 
 impl Selection {
     pub fn new(nodes: &[NamedGroup<GroupName>], specs: &[TagSpec]) -> anyhow::Result<Self> {
-        ensure!(
-            !nodes.is_empty() || !specs.is_empty(),
-            "no groups are selected: give nodes (--nodes) or autoDiscovery (--node-group-auto-discovery)"
-        );
-        let mut named = BTreeMap::new();
-        for NamedGroup { bounds, name: GroupName(name) } in nodes {
-            let first = *named.entry(name.clone()).or_insert(*bounds);
-            ensure!(first == *bounds, "group {name:?} is named twice, with bounds {first} and {bounds}");
-        }
+        ensure_selected(nodes, specs)?;
+        let named = bounds_by_name(nodes)?.into_iter().map(|(GroupName(name), bounds)| (name, bounds)).collect();
         // As in the built-in provider, several specs narrow the choice. A union could adopt another cluster's groups.
         let tags = (!specs.is_empty()).then(|| TagSpec(specs.iter().flat_map(|spec| spec.0.clone()).collect()));
         Ok(Self { named, tags })

@@ -77,7 +77,7 @@ const SPOT_PRICES: Fields = fields!(
 const NODEGROUP: Fields = fields!(nodegroup { labels, taints, tags, capacityType, amiType, diskSize });
 
 /// What the SDK may see of a successful reply to an action of Auto Scaling, EC2 or STS.
-pub fn vet_xml(action: &str, body: &[u8]) -> Result<String, CloudError> {
+pub fn checked_xml(action: &str, body: &[u8]) -> Result<String, CloudError> {
     let xml = str::from_utf8(body).map_err(|_| reply::unexpected("XML"))?;
     let root = format!("{action}Response");
     let used = match action {
@@ -107,12 +107,12 @@ pub fn vet_xml(action: &str, body: &[u8]) -> Result<String, CloudError> {
 }
 
 /// The same for EKS's one call.
-pub fn vet_nodegroup(body: &[u8]) -> Result<String, CloudError> {
+pub fn checked_nodegroup(body: &[u8]) -> Result<String, CloudError> {
     Ok(json::Object::parse(body)?.only(NODEGROUP)?.to_string())
 }
 
 /// The SDK would take any JSON object for an empty page of products.
-pub fn vet_products(body: &[u8]) -> Result<(), CloudError> {
+pub fn check_products(body: &[u8]) -> Result<(), CloudError> {
     let listed = json::Object::parse(body)?.get::<Vec<IgnoredAny>>("PriceList")?;
     listed.map(drop).ok_or_else(|| reply::unexpected("a price list"))
 }

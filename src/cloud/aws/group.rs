@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::{
-    Account, activities::Listed, errors, growth, state, template::Blueprint, terminate::terminate, weights::Weight,
+    account::Account, activities::Listed, errors, growth, state, template::Blueprint, terminate::terminate,
+    weights::Weight,
 };
 use crate::{
     cloud::{Accepted, CloudError, GroupHandle, InstanceId, Launches, Order, Quiet},

@@ -50,7 +50,8 @@ pub fn outcome(reply: &LaunchInstancesOutput, order: &Order) -> Result<Accepted,
     Ok(Accepted { created, not_created: vec![cause; missing], ..Accepted::default() })
 }
 
-/// What may pass comes first. A stock-out holds other groups too, so a limit of this one's goes before it.
+/// What a retry may mend comes first. A stock-out stops like groups from growing too, so it comes after a limit that
+/// is this group's alone.
 fn precedence(error: &CloudError) -> u8 {
     match error.kind {
         _ if error.may_pass() => 0,

@@ -12,7 +12,7 @@ use aws_sdk_ec2::types::{
 use indexmap::IndexMap;
 
 use super::requirements;
-use crate::node::user_data::UserData;
+use crate::{cloud::numbers::positive, node::user_data::UserData};
 
 /// What the group's own description says.
 #[derive(Debug)]
@@ -23,6 +23,7 @@ pub struct Plan {
     pub market: Option<Market>,
     /// Whether the group is large enough to have all of its base of on-demand machines.
     pub has_base: bool,
+    /// Whether machines come from a reservation or a placement group, and not from the zone at large.
     pub has_own_stock: bool,
 }
 
@@ -163,6 +164,7 @@ pub struct Settings {
     /// Set if some of the type's cores or threads are turned off.
     pub vcpus: Option<u32>,
     pub spot: bool,
+    /// As in [`Plan`], or on dedicated hardware.
     pub has_own_stock: bool,
     pub user_data: UserData,
 }
@@ -200,7 +202,7 @@ impl From<ResponseLaunchTemplateData> for Settings {
             requirements: template.instance_requirements().map(requirements::of_template),
             disks: disks!(template),
             user_data: template.user_data().map(UserData::read).unwrap_or_default(),
-            vcpus: vcpus.and_then(|count| u32::try_from(count).ok()).filter(|count| *count > 0),
+            vcpus: positive(vcpus),
             spot: market == Some(&MarketType::Spot),
             has_own_stock: is_placed
                 || is_reserved

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{GpuDeviceInfo, InstanceTypeHypervisor, InstanceTypeInfo, NetworkInfo};
 
-use crate::node::resource;
+use crate::{cloud::numbers::positive, node::resource};
 
 const NEURON: &str = "aws.amazon.com/neuron";
 const NEURON_CORE: &str = "aws.amazon.com/neuroncore";
@@ -100,8 +100,4 @@ fn default_card_interfaces(network: &NetworkInfo) -> Option<u32> {
     let default = network.default_network_card_index.unwrap_or(0);
     let card = network.network_cards().iter().find(|card| card.network_card_index == Some(default));
     positive(card.map_or(network.maximum_network_interfaces, |card| card.maximum_network_interfaces))
-}
-
-fn positive(number: Option<impl TryInto<u32>>) -> Option<u32> {
-    number?.try_into().ok().filter(|number| *number > 0)
 }

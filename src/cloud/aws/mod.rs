@@ -3,7 +3,9 @@
 //! A read costs one call for every hundred groups. AWS tells of launches that are under way or have failed only in a
 //! group's activities, which take a call of their own. EC2 and EKS are asked only for templates and prices.
 
+mod account;
 mod activities;
+mod backend;
 mod catalog;
 mod client;
 mod config;
@@ -17,6 +19,7 @@ mod growth;
 mod image;
 mod kubelet;
 mod launch;
+mod look_ups;
 mod machine_types;
 mod memory;
 mod nodegroup;
@@ -28,7 +31,6 @@ mod requirements;
 mod salvage;
 mod spot;
 mod state;
-mod survey;
 mod tags;
 mod template;
 mod terminate;
@@ -36,138 +38,4 @@ mod transport;
 mod weights;
 mod xml;
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
-
-use async_trait::async_trait;
-use aws_sdk_autoscaling::types::AutoScalingGroup;
-
 pub use self::config::Config;
-use self::{
-    catalog::Catalog,
-    client::{Client, GROUPS_PER_CALL, GroupQuery},
-    discovery::Selection,
-    group::Group,
-    memory::MemoryOverhead,
-    salvage::Unreadable,
-    state::Described,
-};
-use super::{Cloud, CloudError, GrowBy, Idle, Listing, Observation, PriceList, Reading, reply::malformed};
-use crate::node::Product;
-
-struct Aws {
-    selection: Selection,
-    grow_by: GrowBy,
-    account: Arc<Account>,
-}
-
-/// What the handles of all groups share.
-struct Account {
-    client: Client,
-    catalog: Catalog,
-    memory_overhead: Option<MemoryOverhead>,
-}
-
-/// Selected groups, by name.
-type Found = BTreeMap<String, Result<Observation, CloudError>>;
-
-#[async_trait]
-impl Cloud for Aws {
-    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
-        let (mut found, mut problems) = (Found::new(), Vec::new());
-        if let Some(tags) = self.selection.tags() {
-            self.describe(GroupQuery::Tagged(tags), &mut found).await?;
-            if found.is_empty() {
-                problems.push(format!(
-                    "no Auto Scaling group in {} matches \"{tags}\"; a group needs every one of these tags",
-                    self.account.client.region().await?
-                ));
-            }
-        }
-        let named: Vec<_> = self.selection.names().filter(|name| !found.contains_key(*name)).cloned().collect();
-        self.describe_named(&named, &mut found).await?;
-        for name in named.iter().filter(|name| !found.contains_key(*name)) {
-            problems.push(format!(
-                "Auto Scaling group {name:?} does not exist in {}, or is being deleted; check its name and the region",
-                self.account.client.region().await?
-            ));
-        }
-        Ok(Listing { groups: found.into_iter().collect(), errors: Vec::new(), problems })
-    }
-
-    async fn read(&self, group: &str) -> Reading {
-        let mut found = Found::new();
-        self.describe_named(&[group.to_owned()], &mut found).await?;
-        found.remove(group).transpose()
-    }
-
-    fn poll_batch(&self) -> usize {
-        GROUPS_PER_CALL
-    }
-
-    async fn poll(&self, groups: &[String]) -> Vec<Reading> {
-        let mut found = Found::new();
-        if let Err(error) = self.describe_named(groups, &mut found).await {
-            return groups.iter().map(|_| Err(error.clone())).collect();
-        }
-        groups.iter().map(|name| found.remove(name).transpose()).collect()
-    }
-
-    async fn prices(&self, products: &[Product]) -> Result<PriceList, CloudError> {
-        match products.iter().any(|product| product.spot) {
-            true => spot::prices(&self.account.client, products).await,
-            false => on_demand::prices(&self.account.client, products).await,
-        }
-    }
-}
-
-impl Aws {
-    /// Makes no call for no names, which AWS would take to mean every group in the region.
-    async fn describe_named(&self, names: &[String], found: &mut Found) -> Result<(), CloudError> {
-        for batch in names.chunks(GROUPS_PER_CALL) {
-            self.describe(GroupQuery::Named(batch), found).await?;
-        }
-        Ok(())
-    }
-
-    async fn describe(&self, query: GroupQuery<'_>, found: &mut Found) -> Result<(), CloudError> {
-        let client = &self.account.client;
-        let unreadable = || malformed("the group's description lacks its name or sizes, or has a malformed field");
-        let has_stray = AtomicBool::new(false);
-        let if_selected = |listed: Result<AutoScalingGroup, Unreadable>| {
-            let group = listed.as_ref().unwrap_or_else(|Unreadable(identity)| identity);
-            let name = group.auto_scaling_group_name().filter(|name| !name.is_empty());
-            let Some(selected) = self.selection.select(group) else {
-                if listed.is_err() || name.is_none() {
-                    client.meter().skipped("groups", name, &unreadable());
-                    has_stray.store(true, Relaxed);
-                }
-                return None;
-            };
-            let described =
-                if listed.is_ok() { state::describe(group, selected, self.grow_by) } else { Err(unreadable()) };
-            Some((selected.name.to_owned(), described.map(|it| self.observe(selected.name, it))))
-        };
-        found.extend(client.describe_groups(query, if_selected).await?);
-        // A group that seems to be gone may be the one whose name or tags could not be read.
-        if let (GroupQuery::Named(names), true) = (query, has_stray.into_inner()) {
-            for name in names {
-                found.entry(name.clone()).or_insert_with(|| Err(unreadable()));
-            }
-        }
-        Ok(())
-    }
-
-    fn observe(&self, name: &str, described: Described) -> Observation {
-        let Described { state, weight, blueprint, listed } = described;
-        let (account, name, grows_by_name) =
-            (self.account.clone(), name.to_owned(), state.style.growth.batch().is_some());
-        let group = Group { account, name, weight, blueprint, listed, grows_by_name };
-        Observation { state, handle: Arc::new(group) }
-    }
-}

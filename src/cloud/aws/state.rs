@@ -1,7 +1,5 @@
 //! An Auto Scaling group in the fleet's terms.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup, SuspendedProcess};
 
 use super::{
@@ -18,6 +16,7 @@ use crate::cloud::{
     Bounds, CloudError, Failure, FailureKind, GroupState, GrowBy, Growth, Instance, InstanceState, MAX_GROUP_SIZE,
     Style,
     machines::{self, Entry},
+    numbers::fingerprint,
     reply,
 };
 
@@ -51,7 +50,8 @@ pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>, grow_by: GrowB
     set_style(&mut state, group, grow_by);
 
     let blueprint = Blueprint::of(group, tags);
-    state.template_key = key_of(&blueprint);
+    // Of the debug text, since the SDK's types hold floats and have no `Hash`.
+    state.template_key = fingerprint(format!("{blueprint:?}"));
     Ok(Described { state, weight, blueprint, listed: Listed::of(group) })
 }
 
@@ -61,7 +61,8 @@ fn instance_state(lifecycle: &str) -> Option<InstanceState> {
         "Pending" => Some(InstanceState::Creating),
         "Terminating" | "Terminated" => Some(InstanceState::Deleting),
         "EnteringStandby" | "Standby" | "Detaching" | "Detached" | "Warmed" => None,
-        // To take a new state for anything but running would make up a gap, and giving that back removes machines.
+        // A new state counts as running. Otherwise the group would seem short, and lowering its size to match
+        // would remove machines.
         _ => Some(InstanceState::Running),
     }
 }
@@ -160,13 +161,6 @@ fn advice_on(process: &SuspendedProcess) -> String {
         process.process_name().unwrap_or_default(),
         process.suspension_reason().unwrap_or("no reason given")
     )
-}
-
-/// Hashes the debug text, since the SDK's types hold floats and have no `Hash`.
-fn key_of(blueprint: &Blueprint) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    format!("{blueprint:?}").hash(&mut hasher);
-    hasher.finish()
 }
 
 #[cfg(test)]

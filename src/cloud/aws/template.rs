@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 
 use super::{
-    Account,
+    account::Account,
     image::Family,
     kubelet::{self, Kubelet},
     launch::{Market, Plan},
+    look_ups::{Launch, LookUps},
     machine_types::MachineType,
     memory::MemoryOverhead,
     nodegroup::{self, Nodegroup},
-    survey::{Launch, Survey},
     tags::{self, Tags},
 };
 use crate::{
@@ -44,27 +44,27 @@ impl Blueprint {
     }
 
     pub async fn build(&self, account: &Account) -> Result<Template, CloudError> {
-        let Account { client, catalog, memory_overhead, .. } = account;
-        let mut survey = Survey::begin(client, catalog, self.tags.nodegroup.as_ref()).await;
+        let Account { client, catalog, memory_overhead } = account;
+        let mut look_ups = LookUps::begin(client, catalog, self.tags.nodegroup.as_ref()).await;
         let mut launches = Vec::new();
         for choice in &self.plan.choices {
-            launches.push(survey.launch(choice).await);
+            launches.push(look_ups.launch(choice).await);
         }
         let has_machine = launches.iter().any(|launch| !launch.machines.is_empty());
-        let declared = self.declared(&survey.nodegroup);
+        let declared = self.declared(&look_ups.nodegroup);
         let is_declared = [resource::CPU, resource::MEMORY].iter().all(|name| declared.resources.contains_key(*name));
-        if let Some(error) = survey.type_error.as_ref().filter(|_| !has_machine && !is_declared) {
+        if let Some(error) = look_ups.type_error.as_ref().filter(|_| !has_machine && !is_declared) {
             return Err(with_advice(error));
         }
         let zone_id = match (&self.zone_id, self.zones.first()) {
             // With no machine, EC2 is out of reach and not worth another wait.
-            (None, Some(zone)) if has_machine => survey.zone_id(zone).await,
+            (None, Some(zone)) if has_machine => look_ups.zone_id(zone).await,
             (known, _) => known.clone(),
         };
 
         let draft = Draft {
             blueprint: self,
-            nodegroup: &survey.nodegroup,
+            nodegroup: &look_ups.nodegroup,
             launches: &launches,
             declared: &declared,
             region: &client.region().await?,
@@ -73,11 +73,11 @@ impl Blueprint {
         let mut template = draft.template();
         template.labels.extend(zone_id.map(|id| (ZONE_ID_LABEL.to_owned(), id)));
         template.apply(&self.tags.patch);
-        template.apply(&survey.nodegroup.patch);
+        template.apply(&look_ups.nodegroup.patch);
         if let Some(managed) = &self.tags.nodegroup {
             template.set_label(nodegroup::NAME_LABEL, &managed.name);
         }
-        template.gaps = survey.gaps;
+        template.gaps = look_ups.gaps;
         Ok(template)
     }
 

@@ -19,10 +19,10 @@ const SINGLE_CALLS_AT_ONCE: usize = 4;
 /// No terminate is begun on a look-up that is older. Its machine goes back to the fleet, to be looked up again.
 const LOOK_UP_LIFE: Duration = Duration::from_secs(5);
 
-/// A machine under both of its names.
-type Doomed = (InstanceId, String);
+/// A machine's providerID, and the instance id that AWS's calls take.
+type Machine = (InstanceId, String);
 
-type Kept = Vec<(InstanceId, CloudError)>;
+type NotDeleted = Vec<(InstanceId, CloudError)>;
 
 /// With `in_one_call`, several machines go in one request.
 pub async fn terminate(
@@ -35,8 +35,8 @@ pub async fn terminate(
         let not_ec2 = || CloudError::refused("InvalidRequest", &format!("{id:?} is not an EC2 instance"));
         Ok((id.clone(), provider_id::instance_of(id).ok_or_else(not_ec2)?))
     };
-    let doomed = ids.iter().map(named).collect::<Result<_, CloudError>>()?;
-    let (counted, mut not_deleted) = still_counted(client, group, doomed).await?;
+    let machines = ids.iter().map(named).collect::<Result<_, CloudError>>()?;
+    let (counted, mut not_deleted) = still_counted(client, group, machines).await?;
     not_deleted.extend(match counted.len() {
         2.. if in_one_call => together(client, group, counted).await?,
         _ => one_by_one(client, counted).await,
@@ -44,10 +44,14 @@ pub async fn terminate(
     Ok(Accepted { not_deleted, ..Accepted::default() })
 }
 
-/// A terminate lowers the size even for a machine that has just stopped counting towards it. AWS would then remove a
-/// second machine of its own choosing.
-async fn still_counted(client: &Client, group: &str, doomed: Vec<Doomed>) -> Result<(Vec<Doomed>, Kept), CloudError> {
-    let names: Vec<_> = doomed.iter().map(|(_, instance)| instance.clone()).collect();
+/// Sets apart the machines that must be left alone. A terminate lowers the size even for a machine that has just
+/// stopped counting towards it. AWS would then remove a second machine of its own choosing.
+async fn still_counted(
+    client: &Client,
+    group: &str,
+    machines: Vec<Machine>,
+) -> Result<(Vec<Machine>, NotDeleted), CloudError> {
+    let names: Vec<_> = machines.iter().map(|(_, instance)| instance.clone()).collect();
     let pages = try_join_all(names.chunks(INSTANCES_PER_LOOK_UP).map(|names| client.memberships(names))).await;
     let found = pages.map_err(|mut error| {
         if matches!(error.kind, ErrorKind::Unknown | ErrorKind::NotFound) {
@@ -77,20 +81,20 @@ async fn still_counted(client: &Client, group: &str, doomed: Vec<Doomed>) -> Res
             }
         }
     };
-    let (mut counted, mut kept) = (Vec::new(), Kept::new());
-    for (id, instance) in doomed {
+    let (mut counted, mut not_deleted) = (Vec::new(), NotDeleted::new());
+    for (id, instance) in machines {
         match obstacle(&instance) {
-            Some(error) => kept.push((id, error)),
+            Some(error) => not_deleted.push((id, error)),
             None => counted.push((id, instance)),
         }
     }
-    Ok((counted, kept))
+    Ok((counted, not_deleted))
 }
 
 /// Stops at an error that may not be one machine's alone, so that the fleet decides about the rest.
-async fn one_by_one(client: &Client, doomed: Vec<Doomed>) -> Kept {
+async fn one_by_one(client: &Client, machines: Vec<Machine>) -> NotDeleted {
     let (stopped, looked_up) = (&OnceLock::<CloudError>::new(), Instant::now());
-    let calls = stream::iter(doomed).map(|(id, instance)| async move {
+    let calls = stream::iter(machines).map(|(id, instance)| async move {
         let error = match stopped.get() {
             Some(cause) if matches!(cause.kind, ErrorKind::Throttled { .. }) => cause.clone(),
             Some(cause) => CloudError::new(ErrorKind::NotApplied, cause.code(), "an earlier terminate had failed"),
@@ -108,11 +112,12 @@ async fn one_by_one(client: &Client, doomed: Vec<Doomed>) -> Kept {
     calls.buffered(SINGLE_CALLS_AT_ONCE).filter_map(std::future::ready).collect().await
 }
 
-async fn together(client: &Client, group: &str, doomed: Vec<Doomed>) -> Result<Kept, CloudError> {
-    let activities = client.terminate_all(group, doomed.iter().map(|(_, instance)| instance.clone()).collect()).await?;
+async fn together(client: &Client, group: &str, machines: Vec<Machine>) -> Result<NotDeleted, CloudError> {
+    let activities =
+        client.terminate_all(group, machines.iter().map(|(_, instance)| instance.clone()).collect()).await?;
     let has_failed = |activity: &Activity| matches!(activity.status_code(), Some(Status::Failed | Status::Cancelled));
-    if activities.len() == doomed.len() && !activities.iter().any(has_failed) {
-        return Ok(Kept::new());
+    if activities.len() == machines.len() && !activities.iter().any(has_failed) {
+        return Ok(NotDeleted::new());
     }
     let error_of = |instance: &str| match activities.iter().find(|activity| instance_of(activity) == Some(instance)) {
         Some(activity) if has_failed(activity) => {
@@ -121,5 +126,5 @@ async fn together(client: &Client, group: &str, doomed: Vec<Doomed>) -> Result<K
         Some(_) => None,
         None => Some(malformed(&format!("the reply has no activity for {instance}"))),
     };
-    Ok(doomed.into_iter().filter_map(|(id, instance)| Some((id, error_of(&instance)?))).collect())
+    Ok(machines.into_iter().filter_map(|(id, instance)| Some((id, error_of(&instance)?))).collect())
 }

@@ -44,7 +44,7 @@ pub fn http_client() -> anyhow::Result<SharedHttpClient> {
         connector.tls_provider(Provider::Rustls(CryptoMode::AwsLc)).tls_context(tls.clone()).build()
     });
     Ok(http_client_fn(move |settings, components| {
-        SharedHttpConnector::new(Vetting(usual.http_connector(settings, components)))
+        SharedHttpConnector::new(Checking(usual.http_connector(settings, components)))
     }))
 }
 
@@ -60,9 +60,9 @@ fn read_bundle(path: &Path) -> anyhow::Result<String> {
 }
 
 #[derive(Debug)]
-struct Vetting(SharedHttpConnector);
+struct Checking(SharedHttpConnector);
 
-impl HttpConnector for Vetting {
+impl HttpConnector for Checking {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let (asked, sent) = (Asked::in_request(&request), self.0.call(request));
         HttpConnectorFuture::new(async move {
@@ -112,9 +112,9 @@ impl Asked {
         }
         let body = reply::read(response.take_body(), self.most_bytes()).await?;
         Ok(match self {
-            Self::Action(action) => documents::vet_xml(action, &body)?.into(),
-            Self::Nodegroup => documents::vet_nodegroup(&body)?.into(),
-            Self::Products => documents::vet_products(&body).map(|()| body)?.into(),
+            Self::Action(action) => documents::checked_xml(action, &body)?.into(),
+            Self::Nodegroup => documents::checked_nodegroup(&body)?.into(),
+            Self::Products => documents::check_products(&body).map(|()| body)?.into(),
             Self::Identity => body.into(),
         })
     }

@@ -6,8 +6,9 @@ use anyhow::{Context as _, bail, ensure};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    Account, Azure,
+    account::Account,
     aks::{self, Assumptions, Reservations},
+    backend::Azure,
     client::Client,
     cloud_config::{CloudConfig, Key},
     credentials::Credentials,

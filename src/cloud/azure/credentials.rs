@@ -1,6 +1,6 @@
 //! Who we are to Azure.
 
-use std::{error::Error, path::PathBuf, sync::Arc, time::Duration};
+use std::{error::Error, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, bail, ensure};
 use async_trait::async_trait;
@@ -26,12 +26,9 @@ use super::{
 use crate::cloud::{
     CloudError, ErrorKind,
     json::Object,
-    login::{Login, Opened},
+    login::{Login, Opened, TOKEN_TIMEOUT},
     reply, rest,
 };
-
-/// Shorter than a call's own limit, so that a write that never had a token is known to be unsent.
-const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Source = Arc<dyn TokenCredential>;
 

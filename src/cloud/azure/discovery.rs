@@ -9,7 +9,7 @@ use super::{
     scale_set::ScaleSet,
 };
 use crate::{
-    cloud::{Bounds, NamedGroup},
+    cloud::{Bounds, NamedGroup, settings::ensure_selected},
     node::{Invalid, scalar::deserialize_from_str},
 };
 
@@ -91,10 +91,7 @@ pub struct Selected {
 
 impl Selection {
     pub fn new(nodes: &[NamedGroup<SetName>], specs: &[Spec]) -> anyhow::Result<Self> {
-        ensure!(
-            !nodes.is_empty() || !specs.is_empty(),
-            "no scale set is selected: give `nodes` or `autoDiscovery` (--nodes or --node-group-auto-discovery)"
-        );
+        ensure_selected(nodes, specs)?;
         let mut named = HashMap::new();
         for NamedGroup { bounds, name } in nodes {
             let id = name.to_string();

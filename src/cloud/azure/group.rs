@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use uuid::Uuid;
 
-use super::{Account, errors, limits::SetLimits, operation::Monitor, scale_set::ScaleSet, template};
+use super::{account::Account, errors, limits::SetLimits, operation::Monitor, scale_set::ScaleSet, template};
 use crate::{
     cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Progress, Quiet},
     node::Template,

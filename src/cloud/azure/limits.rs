@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::cloud::{Pacer, rest::Reply};
 
 /// The VM lists of a set that routine reads leave alone. The read before a write may be made a dozen times while
-/// Azure's answers trail an earlier write.
+/// Azure's answers do not yet show an earlier write.
 const RESERVED_LISTS: u32 = 14;
 
 /// Those of a subscription.
@@ -92,7 +92,7 @@ impl Default for SetLimits {
             gets: within(36, 12),
             updates: within(12, 4),
             lists: within(30, 10),
-            // No limit is documented for these two. They have the subscription's, and serve to silence one set.
+            // No limit is documented for these two. They have the subscription's, and let a 429 pause just one set.
             deletes: Pacer::new(1500, 500),
             flexible_lists: Pacer::new(900, 300),
             list_pages: AtomicU32::new(0),
@@ -146,8 +146,8 @@ impl<'a> Buckets<'a> {
         self.own.into_iter().chain(self.share).chain([self.compute, self.manager]).collect()
     }
 
-    /// Silences the bucket that a 429 names, or the narrowest if it names none.
-    pub fn silence(self, refusal: &Reply) {
+    /// Pauses the bucket that a 429 names, or the narrowest if it names none.
+    pub fn pause(self, refusal: &Reply) {
         let bucket = match exhausted(refusal) {
             Level::Manager => Some(self.manager),
             Level::Resource if self.is_about_one => self.own,

@@ -1,44 +1,28 @@
 //! Names and ids. A name becomes part of a URL, so each is held to what Azure allows.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
-use crate::node::{Invalid, scalar::deserialize_from_str};
+use crate::cloud::name::checked_name;
 
-macro_rules! name {
-    ($type:ident, $is_allowed:expr, $expected:literal) => {
-        #[derive(Debug, Clone, PartialEq, Eq)]
-        pub struct $type(String);
-
-        impl FromStr for $type {
-            type Err = Invalid;
-
-            fn from_str(text: &str) -> Result<Self, Invalid> {
-                let valid = !text.is_empty() && !text.ends_with('.') && text.chars().all($is_allowed);
-                valid.then(|| Self(text.to_owned())).ok_or_else(|| Invalid::new(text, $expected))
-            }
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&self.0)
-            }
-        }
-
-        deserialize_from_str!($type);
-    };
-}
-
-name!(
+checked_name!(
     Subscription,
-    |c| c.is_ascii_alphanumeric() || c == '-',
+    |text| is_made_of(text, |c| c.is_ascii_alphanumeric() || c == '-'),
     "a subscription's id, such as 00000000-0000-0000-0000-000000000000"
 );
-name!(
+checked_name!(
     ResourceGroup,
-    |c| c.is_alphanumeric() || "-_.()".contains(c),
+    |text| is_made_of(text, |c| c.is_alphanumeric() || "-_.()".contains(c)),
     "a resource group's name: letters, digits, '-', '_', '.' and parentheses"
 );
-name!(SetName, |c| c.is_alphanumeric() || "-_.".contains(c), "a scale set's bare name, such as aks-pool-12345678-vmss");
+checked_name!(
+    SetName,
+    |text| is_made_of(text, |c| c.is_alphanumeric() || "-_.".contains(c)),
+    "a scale set's bare name, such as aks-pool-12345678-vmss"
+);
+
+fn is_made_of(text: &str, is_allowed: fn(char) -> bool) -> bool {
+    !text.is_empty() && !text.ends_with('.') && text.chars().all(is_allowed)
+}
 
 /// The parts of a VM's resource id. It prints as the providerID that the VM's node carries.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,6 @@
 //! The little that we keep of the SDK's model of a scale set.
 
-use std::{
-    collections::BTreeMap,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-};
+use std::collections::BTreeMap;
 
 use azure_mgmt_compute::models::{
     DiffDiskOption, OrchestrationMode, Priority, VirtualMachineScaleSet, VirtualMachineScaleSetProperties,
@@ -13,9 +10,10 @@ use serde_json::Value;
 
 use super::names::VmId;
 use crate::cloud::{
-    CloudError, MAX_GROUP_SIZE,
+    CloudError,
     fields::{Fields, fields},
     json::Object,
+    numbers::{fingerprint, group_size},
     reply,
 };
 
@@ -78,6 +76,12 @@ pub struct Blueprint {
     pub has_own_stock: bool,
 }
 
+impl Blueprint {
+    pub fn tag(&self, name: &str) -> Option<&str> {
+        self.tags.get(name).map(String::as_str)
+    }
+}
+
 impl ScaleSet {
     /// Fails only if the document is not that of a scale set with a name.
     pub fn read(document: &Object) -> Result<Self, CloudError> {
@@ -103,8 +107,7 @@ impl ScaleSet {
     }
 
     pub fn size(&self) -> Result<u32, CloudError> {
-        let size = self.capacity.and_then(|capacity| u32::try_from(capacity).ok());
-        size.filter(|size| *size <= MAX_GROUP_SIZE)
+        group_size(self.capacity)
             .ok_or_else(|| reply::malformed(&format!("scale set {} has no usable sku.capacity", self.name)))
     }
 
@@ -113,17 +116,9 @@ impl ScaleSet {
         let is_at_rest =
             ["Succeeded", "Failed"].iter().any(|ended| self.provisioning_state.eq_ignore_ascii_case(ended));
         let version = (&self.etag, self.capacity, &self.provisioning_state);
-        is_at_rest.then(|| BuildHasherDefault::<DefaultHasher>::default().hash_one(version))
+        is_at_rest.then(|| fingerprint(version))
     }
-}
 
-impl Blueprint {
-    pub fn tag(&self, name: &str) -> Option<&str> {
-        self.tags.get(name).map(String::as_str)
-    }
-}
-
-impl ScaleSet {
     fn unreadable(name: &str, cause: &CloudError) -> Self {
         let error = reply::malformed(&format!("scale set {name} cannot be read: {}", cause.message()));
         Self { unreadable: Some(error), ..Self::default() }

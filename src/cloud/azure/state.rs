@@ -1,7 +1,5 @@
 //! A scale set and its VMs, in the fleet's terms.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use azure_mgmt_compute::models::{InstanceViewStatus, VirtualMachineScaleSetVmProperties};
 
 use super::{discovery::Selected, errors, scale_set::ScaleSet, tags};
@@ -10,6 +8,7 @@ use crate::cloud::{
     fields::{Fields, fields},
     json::Object,
     machines::{self, Entry},
+    numbers::fingerprint,
 };
 
 /// Of a VM's `properties`. They are alike in Uniform and Flexible sets.
@@ -46,7 +45,7 @@ pub fn group_state(
         // Given a lower capacity, Azure picks the VMs to remove, and does not prefer those that failed.
         floor: None,
         options: declared.options,
-        template_key: BuildHasherDefault::<DefaultHasher>::default().hash_one(&set.blueprint),
+        template_key: fingerprint(&set.blueprint),
         warnings,
         ..GroupState::default()
     };
@@ -63,7 +62,7 @@ pub fn machine(set: &ScaleSet, vm: &Object) -> Entry {
         return Entry::Unreadable(vm.text("name").or(given));
     };
     let properties = vm.get::<Object>("properties").and_then(|found| found.map(|it| it.model(USED)).transpose());
-    let Ok(properties) = properties else { return Entry::Stateless(id) };
+    let Ok(properties) = properties else { return Entry::IdOnly(id) };
     let properties: VirtualMachineScaleSetVmProperties = properties.unwrap_or_default();
     let statuses = properties.instance_view.as_ref().map(|view| &view.statuses[..]);
     Entry::Read(Instance { id, state: state(properties.provisioning_state.as_deref(), statuses) })

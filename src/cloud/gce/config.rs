@@ -1,7 +1,6 @@
 //! A `gce` entry of `clouds`, and the built-in provider's cloud config.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -11,7 +10,7 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::{
-    Gce,
+    backend::Gce,
     billing::Billing,
     client::Client,
     credentials::Source,
@@ -21,7 +20,10 @@ use super::{
     transport::{Api, Transport},
 };
 use crate::{
-    cloud::{Bounds, Cloud, Context, Flags, Gpus, NamedGroup, Settings, TokenEndpoint, ini},
+    cloud::{
+        Cloud, Context, Flags, Gpus, NamedGroup, Settings, TokenEndpoint, ini,
+        settings::{bounds_by_name, ensure_selected},
+    },
     node::scalar,
 };
 
@@ -72,12 +74,9 @@ impl Settings for Config {
     }
 
     fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
-        ensure!(
-            !self.nodes.is_empty() || !self.auto_discovery.is_empty(),
-            "no groups are selected: set nodes (--nodes) or autoDiscovery (--node-group-auto-discovery)"
-        );
+        ensure_selected(&self.nodes, &self.auto_discovery)?;
         let file = self.cloud_config.as_deref().map(CloudConfig::read).transpose()?.unwrap_or_default();
-        let selection = Selection::new(self.named_groups()?, self.discovery(&context.name, &file)?);
+        let selection = Selection::new(bounds_by_name(&self.nodes)?, self.discovery(&context.name, &file)?);
         let source = match (&self.credentials_file, file.token_url) {
             (Some(path), _) => Source::File(path.clone()),
             (None, Some(token_url)) => Source::TokenUrl(token_url),
@@ -92,16 +91,6 @@ impl Settings for Config {
 }
 
 impl Config {
-    fn named_groups(&self) -> anyhow::Result<BTreeMap<GroupLink, Bounds>> {
-        let mut named = BTreeMap::new();
-        for NamedGroup { bounds, name } in &self.nodes {
-            if let Some(earlier) = named.insert(name.clone(), *bounds) {
-                ensure!(earlier == *bounds, "{name} is named twice, with bounds {earlier} and {bounds}");
-            }
-        }
-        Ok(named)
-    }
-
     fn discovery(&self, cloud: &str, file: &CloudConfig) -> anyhow::Result<Discovery> {
         let scope = match (&self.zone, &self.region, &file.local_zone) {
             (Some(_), Some(_), _) => {

@@ -4,7 +4,6 @@ use std::{
     env,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -22,13 +21,10 @@ use super::issuer::{Issuer, TokenUrl, no_token};
 use crate::{
     cloud::{
         CloudError,
-        login::{Login, Opened},
+        login::{Login, Opened, TOKEN_TIMEOUT},
     },
     text_file,
 };
-
-/// Shorter than a call's own time limit, so that a call that never had a token is known not to have been sent.
-const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub enum Source {
@@ -57,7 +53,7 @@ impl Source {
             Self::File(path) => {
                 Provider::Sdk(CredentialsFile::read(path)?.open(scope).with_context(|| path.display().to_string())?)
             }
-            Self::TokenUrl(trader) => Provider::Own(Issuer::new(Some(trader.clone()))),
+            Self::TokenUrl(token_url) => Provider::Own(Issuer::new(Some(token_url.clone()))),
             Self::MetadataServer => Provider::Own(Issuer::new(None)),
         })
     }

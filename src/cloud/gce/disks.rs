@@ -2,6 +2,8 @@
 
 use google_cloud_compute_v1::model::{AttachedDisk, attached_disk::Type};
 
+use crate::cloud::numbers::positive;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Disks {
     pub boot_gib: Option<u32>,
@@ -39,6 +41,5 @@ impl Disks {
 }
 
 fn size_gib(disk: &AttachedDisk) -> Option<u32> {
-    let size = disk.initialize_params.as_ref().and_then(|new| new.disk_size_gb).or(disk.disk_size_gb)?;
-    u32::try_from(size).ok().filter(|size| *size > 0)
+    positive(disk.initialize_params.as_ref().and_then(|new| new.disk_size_gb).or(disk.disk_size_gb))
 }

@@ -15,7 +15,7 @@ use crate::cloud::{
 pub trait Document: DeserializeOwned {
     /// What follows `compute#` in its `kind`.
     const KIND: &str;
-    /// Fields that it always has, and that tell it from a stranger's JSON.
+    /// Fields that it always has, and that tell it from the JSON of a proxy or another service.
     const REQUIRED: &[&str];
     const USED: Fields;
 
@@ -114,8 +114,8 @@ const ENVELOPE: [&str; 6] = ["kind", "id", "selfLink", "etag", "warning", "nextP
 pub fn page<T>(body: &[u8], List(kind, key): List, keep: impl Fn(&Object) -> Option<T>) -> Result<Page<T>, CloudError> {
     let page = Object::parse(body)?;
     let items = page.items(key)?;
-    let is_bare = || page.keys().all(|name| name == key || ENVELOPE.contains(&name));
-    if !is_of_kind(&page, kind) || !(items.is_some() || page.text("kind").is_some() || is_bare()) {
+    let has_only_envelope = || page.keys().all(|name| name == key || ENVELOPE.contains(&name));
+    if !is_of_kind(&page, kind) || !(items.is_some() || page.text("kind").is_some() || has_only_envelope()) {
         return Err(reply::unexpected("the list that was asked for"));
     }
     Ok(Page {

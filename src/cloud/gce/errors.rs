@@ -24,7 +24,7 @@ pub fn about(subject: impl std::fmt::Display, error: &CloudError) -> CloudError 
 /// Classifies the error of a call. `needs` is what it takes to be allowed.
 pub fn of_call(reply: &Reply, needs: &str) -> CloudError {
     let http_status = reply.status.as_u16();
-    // Anything but Google's own form of error is a stranger's text, and may echo the request.
+    // Anything but Google's own form of error is from a proxy or another service, and may echo the request.
     let parsed = Status::try_from(&reply.body).ok();
     let googles = parsed.as_ref();
     let message = googles
@@ -252,7 +252,7 @@ mod tests {
     }
 
     #[test]
-    fn a_strangers_404_is_not_quoted_and_does_not_mean_gone() {
+    fn a_404_that_is_not_googles_is_not_quoted_and_does_not_mean_gone() {
         let error = refusal(404, "Bearer secret".into());
         assert_eq!((error.kind, error.code()), (ErrorKind::Refused(Other), "HTTP404"));
         assert!(!error.message().contains("secret"));

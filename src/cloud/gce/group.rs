@@ -39,7 +39,9 @@ pub struct Group {
 #[async_trait]
 impl GroupHandle for Group {
     async fn template(&self) -> Result<Template, CloudError> {
-        Builder { recipe: &self.facts.recipe, client: &self.client, machine_types: &self.machine_types }.build().await
+        Builder { blueprint: &self.facts.blueprint, client: &self.client, machine_types: &self.machine_types }
+            .build()
+            .await
     }
 
     fn quiet(&self) -> Quiet {
@@ -117,9 +119,9 @@ impl Group {
     /// Google says that queued VMs are deleted by name, but also that a request holds URLs. Should it refuse the
     /// names, it gets the URLs that the VMs would have.
     async fn delete_queued(&self, ids: &[&InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
-        let Facts { link, recipe, .. } = &self.facts;
+        let Facts { link, blueprint, .. } = &self.facts;
         let names: Vec<_> = ids.iter().map(|id| link::last_segment(id.as_str()).to_ascii_lowercase()).collect();
-        match (self.client.delete(link, &names, request).await, recipe.zones.first()) {
+        match (self.client.delete(link, &names, request).await, blueprint.zones.first()) {
             (Err(error), Some(zone)) if error.kind == ErrorKind::Refused(FailureKind::Other) => {
                 let url =
                     |name| InstanceLink { project: link.location.project.clone(), zone: zone.clone(), name }.url();

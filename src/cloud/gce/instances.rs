@@ -25,7 +25,7 @@ impl Listed {
         let id = url.as_deref().and_then(InstanceLink::parse).map(|link| link.provider_id());
         let unreadable = || Entry::Unreadable(name.clone().or(url.clone()));
         let Ok(managed) = ManagedInstance::read(listed) else {
-            return Some(Self { entry: id.map_or_else(unreadable, Entry::Stateless), is_queued: false });
+            return Some(Self { entry: id.map_or_else(unreadable, Entry::IdOnly), is_queued: false });
         };
         if managed.target_status == Some(TargetStatus::Stopped) {
             return None;

@@ -20,7 +20,7 @@ use crate::cloud::{
 const RENEWAL_MARGIN: Duration = Duration::from_mins(1);
 const LONGEST_LIFE: Duration = Duration::from_hours(12);
 
-/// A service that trades the metadata server's token for its own.
+/// A service that exchanges the metadata server's token for its own.
 #[derive(Clone)]
 pub struct TokenUrl {
     pub url: reqwest::Url,
@@ -28,7 +28,7 @@ pub struct TokenUrl {
 }
 
 pub struct Issuer {
-    trader: Option<TokenUrl>,
+    token_url: Option<TokenUrl>,
     /// Locked during a fetch, so that the calls that wait for one share it.
     issued: Mutex<Option<Issued>>,
 }
@@ -39,15 +39,15 @@ struct Issued {
 }
 
 impl Issuer {
-    pub fn new(trader: Option<TokenUrl>) -> Self {
-        Self { trader, issued: Mutex::default() }
+    pub fn new(token_url: Option<TokenUrl>) -> Self {
+        Self { token_url, issued: Mutex::default() }
     }
 
     pub async fn headers(&self) -> Result<HeaderMap, CloudError> {
         let mut issued = self.issued.lock().await;
-        let current = match (issued.take().filter(|issued| Instant::now() < issued.renew_at), &self.trader) {
+        let current = match (issued.take().filter(|issued| Instant::now() < issued.renew_at), &self.token_url) {
             (Some(current), _) => current,
-            (None, Some(trader)) => trade(trader, from_metadata_server().await?).await?,
+            (None, Some(token_url)) => exchange(token_url, from_metadata_server().await?).await?,
             (None, None) => from_metadata_server().await?,
         };
         Ok(issued.insert(current).headers.clone())
@@ -65,7 +65,7 @@ async fn from_metadata_server() -> Result<Issued, CloudError> {
     Issued::new(&token.access_token, token.expires_in.map_or(LONGEST_LIFE, Duration::from_secs))
 }
 
-async fn trade(trader: &TokenUrl, identity: Issued) -> Result<Issued, CloudError> {
+async fn exchange(token_url: &TokenUrl, identity: Issued) -> Result<Issued, CloudError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Token {
@@ -74,8 +74,8 @@ async fn trade(trader: &TokenUrl, identity: Issued) -> Result<Issued, CloudError
     }
 
     let http = rest::client().build().map_err(|error| no_token(true, &error.to_string()))?;
-    let request = http.post(trader.url.clone()).headers(identity.headers).header(CONTENT_TYPE, "application/json");
-    let token: Token = read("token-url", rest::send(request.body(trader.body.clone()), reply::SHORT_BYTES).await)?;
+    let request = http.post(token_url.url.clone()).headers(identity.headers).header(CONTENT_TYPE, "application/json");
+    let token: Token = read("token-url", rest::send(request.body(token_url.body.clone()), reply::SHORT_BYTES).await)?;
     let expiry: Timestamp =
         token.expire_time.parse().map_err(|_| no_token(true, "token-url's expireTime is no time"))?;
     Issued::new(&token.access_token, Duration::try_from(expiry.duration_since(Timestamp::now())).unwrap_or_default())

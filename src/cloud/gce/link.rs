@@ -5,46 +5,21 @@
 use std::{fmt, str::FromStr};
 
 use crate::{
-    cloud::InstanceId,
-    node::{Invalid, scalar::deserialize_from_str},
+    cloud::{InstanceId, name::checked_name},
+    node::Invalid,
 };
 
 /// The built-in provider's ids begin so, whichever host was typed.
 const ROOT: &str = "https://www.googleapis.com/compute/v1";
 
-/// Declares a name that is checked on the way in, and so is safe in a URL's path and in a log.
-macro_rules! name {
-    ($(#[$doc:meta])* $type:ident, $is_valid:expr, $expected:literal) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $type(String);
-
-        impl FromStr for $type {
-            type Err = Invalid;
-
-            fn from_str(text: &str) -> Result<Self, Invalid> {
-                $is_valid(text).then(|| Self(text.into())).ok_or_else(|| Invalid::new(text, $expected))
-            }
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&self.0)
-            }
-        }
-
-        deserialize_from_str!($type);
-    };
-}
-
-name!(
+checked_name!(
     /// An id, with its domain if it has one (`example.com:prod`), or a number.
     Project,
-    |text: &str| text.len() <= 253 && text.split(['.', ':']).all(is_name),
+    |text| text.len() <= 253 && text.split(['.', ':']).all(is_name),
     "a project id, such as my-project"
 );
-name!(Region, |text| is_place(text, |c| c.is_ascii_digit()), "a region, such as us-central1");
-name!(Zone, |text| is_place(text, |c| c.is_ascii_lowercase()), "a zone, such as us-central1-a");
+checked_name!(Region, |text| is_place(text, |c| c.is_ascii_digit()), "a region, such as us-central1");
+checked_name!(Zone, |text| is_place(text, |c| c.is_ascii_lowercase()), "a zone, such as us-central1-a");
 
 pub fn is_name(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))

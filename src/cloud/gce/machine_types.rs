@@ -15,7 +15,7 @@ use super::{
     type_name::TypeName,
 };
 use crate::{
-    cloud::{Cache, CloudError, ErrorKind, Meter, reply},
+    cloud::{Cache, CloudError, ErrorKind, Meter, numbers::positive, reply},
     node::kube_env::Arch,
 };
 
@@ -116,8 +116,4 @@ pub fn count<'a>(entries: impl Iterator<Item = (Option<&'a str>, Option<i32>)>) 
         *count = count.saturating_add(number);
     }
     counts
-}
-
-fn positive(number: Option<i32>) -> Option<u32> {
-    u32::try_from(number?).ok().filter(|number| *number > 0)
 }

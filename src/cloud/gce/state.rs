@@ -1,7 +1,5 @@
 //! A managed instance group, in the fleet's terms.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use google_cloud_compute_v1::model::{
     InstanceGroupManager,
     instance_group_manager::ListManagedInstancesResults,
@@ -10,12 +8,14 @@ use google_cloud_compute_v1::model::{
 };
 
 use super::{
+    blueprint::Blueprint,
     bulk::Bulk,
     link::{self, GroupLink, Scope},
-    recipe::Recipe,
 };
 use crate::cloud::{
-    Bounds, CloudError, Failure, FailureKind, GroupState, Growth, Launches, MAX_GROUP_SIZE, Style, reply,
+    Bounds, CloudError, Failure, FailureKind, GroupState, Growth, Launches, Style,
+    numbers::{fingerprint, group_size},
+    reply,
 };
 
 /// The most instances that one createInstances or deleteInstances call may name.
@@ -28,7 +28,7 @@ pub struct Facts {
     pub base_name: Option<String>,
     /// They count towards our size, but not towards the one that `resize` sets.
     pub suspended: u32,
-    pub recipe: Recipe,
+    pub blueprint: Blueprint,
 }
 
 /// Why a group may not be scaled at all.
@@ -54,8 +54,7 @@ pub fn of_group(
     manager: &InstanceGroupManager,
 ) -> Result<(GroupState, Facts), CloudError> {
     let count = |field: &str, value: Option<i32>| {
-        let count = value.and_then(|value| u32::try_from(value).ok()).filter(|count| *count <= MAX_GROUP_SIZE);
-        count.ok_or_else(|| reply::malformed(&format!("the group's {field} is missing or out of range")))
+        group_size(value).ok_or_else(|| reply::malformed(&format!("the group's {field} is missing or out of range")))
     };
     let suspended = count("targetSuspendedSize", manager.target_suspended_size.or(Some(0)))?;
     let size = count("targetSize", manager.target_size)? + suspended;
@@ -65,7 +64,7 @@ pub fn of_group(
     if let Some(own) = manager.self_link.as_deref().and_then(|text| text.parse::<GroupLink>().ok()) {
         link.location.project = own.location.project;
     }
-    let (base_name, recipe) = (base_name(manager), Recipe::of(&link, manager));
+    let (base_name, blueprint) = (base_name(manager), Blueprint::of(&link, manager));
     let (growth, why_growth) = match base_name {
         Some(_) => (Growth::Named { batch: BATCH }, "Google lets us name the VMs"),
         None if Bulk::of(manager).is_some() => (Growth::Absolute, "it is in bulk mode"),
@@ -79,11 +78,11 @@ pub fn of_group(
         launches: Some(Launches::default()),
         unfit: unfit(&link, manager),
         why_growth,
-        template_key: BuildHasherDefault::<DefaultHasher>::new().hash_one(&recipe),
+        template_key: fingerprint(&blueprint),
         warnings: warnings(&link, bounds, manager),
         ..GroupState::default()
     };
-    Ok((state, Facts { link, base_name, suspended, recipe }))
+    Ok((state, Facts { link, base_name, suspended, blueprint }))
 }
 
 /// `None` where Google refuses createInstances, or names instances by a pattern such as `vm-###`. Also in bulk

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use google_cloud_compute_v1::model::InstanceProperties;
 
 use super::{
+    blueprint::{Blueprint, Choice, KUBE_ENV_KEY},
     client::Client,
     errors,
     link::{TemplateLink, Zone, last_segment},
     machine_types::{Found, MachineTypes},
-    recipe::{Choice, KUBE_ENV_KEY, Recipe},
     vm::Vm,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub struct Builder<'a> {
-    pub recipe: &'a Recipe,
+    pub blueprint: &'a Blueprint,
     pub client: &'a Client,
     pub machine_types: &'a MachineTypes,
 }
@@ -40,7 +40,7 @@ struct Lacks {
 impl Builder<'_> {
     pub async fn build(&self) -> Result<Template, CloudError> {
         let (mut candidates, mut gaps) = (Vec::new(), Vec::new());
-        for link in &self.recipe.templates {
+        for link in &self.blueprint.templates {
             let found = self.candidates(link, &mut gaps).await;
             candidates
                 .extend(found.map_err(|error| errors::about(format_args!("instance template {}", link.name), &error))?);
@@ -52,7 +52,7 @@ impl Builder<'_> {
     }
 
     async fn candidates(&self, link: &TemplateLink, gaps: &mut Vec<Gap>) -> Result<Vec<Candidate>, CloudError> {
-        let Self { recipe, client, machine_types } = self;
+        let Self { blueprint, client, machine_types } = self;
         let read = client.template(link).await.map(|template| template.properties.unwrap_or_default());
         if let Err(error) = &read {
             gaps.push(gap(&format!("instance template {}", link.name), error, true));
@@ -63,10 +63,10 @@ impl Builder<'_> {
         let own = [Choice { machine_type: own_type.to_owned(), ..Choice::default() }];
 
         let mut candidates = Vec::new();
-        for choice in if recipe.choices.is_empty() { &own[..] } else { &recipe.choices } {
+        for choice in if blueprint.choices.is_empty() { &own[..] } else { &blueprint.choices } {
             let name = &choice.machine_type;
             let Found { hardware, zones, failure } =
-                machine_types.find(client, &recipe.project, &recipe.zones, name).await;
+                machine_types.find(client, &blueprint.project, &blueprint.zones, name).await;
             let lacks = Lacks { machine_type: hardware.size.is_none(), instance_template: lacks_template };
             let gap = failure.map(|error| gap(&format!("machine type {name:?}"), &error, lacks.machine_type));
             // A template that could not be read names no type.
@@ -86,7 +86,7 @@ impl Builder<'_> {
 
     fn kube_env(&self, properties: &InstanceProperties) -> Result<KubeEnv, CloudError> {
         let mut items = properties.metadata.iter().flat_map(|metadata| &metadata.items);
-        let text = match (&self.recipe.kube_env, items.find(|item| item.key.as_deref() == Some(KUBE_ENV_KEY))) {
+        let text = match (&self.blueprint.kube_env, items.find(|item| item.key.as_deref() == Some(KUBE_ENV_KEY))) {
             (Some(text), _) => text,
             (None, Some(item)) => item.value.as_ref().ok_or_else(|| invalid("its kube-env has no value"))?,
             (None, None) => return Ok(KubeEnv::default()),
@@ -97,8 +97,8 @@ impl Builder<'_> {
     fn offering(&self, candidates: &[Candidate]) -> Option<Offering> {
         let spot = candidates.first()?.node.spot;
         let machine_types = candidates.iter().map(|it| it.stock.clone().filter(|_| it.node.spot == spot));
-        let machine_types = machine_types.collect::<Option<_>>().filter(|_| !self.recipe.has_workload_policy)?;
-        Some(Offering { machine_types, zones: names(&self.recipe.zones), spot })
+        let machine_types = machine_types.collect::<Option<_>>().filter(|_| !self.blueprint.has_workload_policy)?;
+        Some(Offering { machine_types, zones: names(&self.blueprint.zones), spot })
     }
 
     fn warnings(&self, template: &Template, candidates: &[Candidate]) -> Vec<String> {
@@ -106,7 +106,7 @@ impl Builder<'_> {
         let varies =
             |key| candidates.iter().any(|it| !it.lacks.machine_type && it.node.label(key) != template.label(key));
         let mut warnings = Vec::new();
-        if self.recipe.templates.len() > 1 {
+        if self.blueprint.templates.len() > 1 {
             warnings.push(
                 "the group launches from two instance templates, so its template has the labels of the main one, the \
                  taints of both and the least of each resource; finish the canary update"

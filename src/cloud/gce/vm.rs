@@ -5,11 +5,11 @@ use google_cloud_compute_v1::model::{
 };
 
 use super::{
+    blueprint::Choice,
     disks::{Disks, LocalSsds},
     link::Zone,
     machine_types::{self, Accelerators, Hardware},
     overhead,
-    recipe::Choice,
     type_name::is_tpu,
 };
 use crate::node::{

@@ -98,7 +98,7 @@ async fn what_is_not_supported_is_refused_by_name_and_line() {
     let stack = with(azure.env(), &[("AZURE_ENVIRONMENT_FILEPATH", "/stack.json")]);
     assert_check_fails(&config, &stack, "Azure Stack").await;
     assert_check_fails(&config, &[], "no Azure credentials").await;
-    assert_check_fails(&config_with(&azure, json!({"nodes": []})), &azure.env(), "no scale set is selected").await;
+    assert_check_fails(&config_with(&azure, json!({"nodes": []})), &azure.env(), "no groups are selected").await;
     assert_eq!(azure.listener().calls(), [].into());
 }
 

@@ -13,7 +13,7 @@ pub const KUBE_ENV_KEY: &str = "kube-env";
 
 /// It is not `Debug`, because a kube-env holds secrets.
 #[derive(Hash)]
-pub struct Recipe {
+pub struct Blueprint {
     pub project: Project,
     pub zones: BTreeSet<Zone>,
     /// The main one, and then any canary.
@@ -33,7 +33,7 @@ pub struct Choice {
     pub min_cpu_platform: Option<String>,
 }
 
-impl Recipe {
+impl Blueprint {
     pub fn of(link: &GroupLink, manager: &InstanceGroupManager) -> Self {
         let zones = match &link.location.scope {
             Scope::Zone(zone) => BTreeSet::from([zone.clone()]),

@@ -1,4 +1,4 @@
-//! The look-ups that one template is built from. One that fails is noted as a gap, and the others go on.
+//! The look-ups that one template is built from. One that fails is noted in the template, and the others go on.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::{cloud::CloudError, node::Gap};
 const USUAL_ROOT_DEVICES: [&str; 2] = ["/dev/xvda", "/dev/sda1"];
 const BOTTLEROCKET_DATA_DEVICE: &str = "/dev/xvdb";
 
-pub struct Survey<'a> {
+pub struct LookUps<'a> {
     client: &'a Client,
     catalog: &'a Catalog,
     pub nodegroup: Arc<Nodegroup>,
@@ -40,16 +40,16 @@ pub struct Launch {
     pub machines: Vec<MachineType>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> LookUps<'a> {
     pub async fn begin(client: &'a Client, catalog: &'a Catalog, managed: Option<&NodegroupRef>) -> Self {
-        let mut survey = Self { client, catalog, nodegroup: Arc::default(), gaps: Vec::new(), type_error: None };
+        let mut look_ups = Self { client, catalog, nodegroup: Arc::default(), gaps: Vec::new(), type_error: None };
         if let Some(name) = managed {
             match catalog.nodegroup(client, name).await {
-                Ok(nodegroup) => survey.nodegroup = nodegroup,
-                Err(error) => survey.do_without("its EKS node group's labels and taints", &error, true),
+                Ok(nodegroup) => look_ups.nodegroup = nodegroup,
+                Err(error) => look_ups.do_without("its EKS node group's labels and taints", &error, true),
             }
         }
-        survey
+        look_ups
     }
 
     pub async fn launch(&mut self, choice: &Choice) -> Launch {
