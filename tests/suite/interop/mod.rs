@@ -8,5 +8,6 @@ mod kubernetes;
 mod manifests;
 #[cfg(feature = "azure")]
 mod monitoring;
+mod package;
 mod pods;
 mod switching;
