@@ -37,6 +37,8 @@ jobs:
             ~/.cache/outrigger-ci
             ~/.cargo/registry
           key: ci-${{ hashFiles('Cargo.toml', 'Cargo.lock', '.ci/with-tools') }}
+      - name: Let buildah make the user namespace that it needs without root
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   # On a schedule, since its answer changes without the code changing.

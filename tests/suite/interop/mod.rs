@@ -3,6 +3,7 @@
 mod chart;
 mod deployments;
 mod grpcurl;
+mod image;
 #[cfg(all(feature = "aws", feature = "azure", feature = "gce"))]
 mod kubernetes;
 mod manifests;
