@@ -53,7 +53,12 @@ impl Container {
     async fn start(&mut self, args: &[&str]) {
         // `buildah run` does not use it by itself.
         let entrypoint: Vec<String> = serde_json::from_value(self.config().await["Entrypoint"].take()).unwrap();
-        self.entrypoint = Some(self.exec().args(entrypoint).args(args).as_std_mut().spawn().unwrap());
+        let log = fs::File::create(self.store.path().join("log")).unwrap();
+        self.entrypoint = Some(self.exec().args(entrypoint).args(args).stderr(log).as_std_mut().spawn().unwrap());
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.store.path().join("log")).unwrap()
     }
 
     fn is_running(&mut self) -> bool {
@@ -85,7 +90,7 @@ async fn the_image_serves_its_demo_without_root() {
     let address = format!("127.0.0.1:{}", free_port());
     container.start(&["serve", "--demo", "--listen", &address, "--admin-listen=127.0.0.1:0"]).await;
     until("the demo lists its groups", async || {
-        assert!(container.is_running(), "the server ended");
+        assert!(container.is_running(), "the server ended:\n{}", container.log());
         // By its bare name, as the manual's `kubectl exec` has it.
         let groups = output_of(container.exec().args(["outrigger", "groups", "--server", &address]), "").await;
         groups.is_ok_and(|groups| groups.contains("database"))
