@@ -33,7 +33,7 @@ pub async fn serve(listener: TcpListener, fleet: Arc<Fleet>, mut registry: Regis
     registry.register_collector(Box::new(FleetMetrics(fleet.clone())));
     registry.register_collector(Box::new(PriceMetrics(fleet.clone())));
     let routes = Router::new()
-        // Depends on no cloud: a restart would mend none.
+        // Depends on no cloud: a restart would fix none.
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready).with_state(fleet))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)));

@@ -12,7 +12,7 @@ use prometheus_client::metrics::counter::Counter;
 const MAX_WAITING_BYTES: usize = 4 << 20;
 
 /// With the 26 s that stopping may take, this still ends before Kubernetes kills at 30 s.
-const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+const EXIT_WAIT: Duration = Duration::from_secs(3);
 
 /// Waits, when dropped, for the queue to be written out. That covers a panic of the main thread too.
 pub struct Stderr(Arc<Queue>);
@@ -33,7 +33,7 @@ impl Stderr {
 impl Drop for Stderr {
     fn drop(&mut self) {
         let is_busy = |waiting: &mut Waiting| waiting.writing || !waiting.lines.is_empty();
-        self.0.emptied.wait_while_for(&mut self.0.waiting.lock(), is_busy, EXIT_PATIENCE);
+        self.0.emptied.wait_while_for(&mut self.0.waiting.lock(), is_busy, EXIT_WAIT);
     }
 }
 

@@ -80,14 +80,14 @@ pub fn is_too_large(error: &Error) -> bool {
 /// Finds the odd space that made `text` fail, if one did, and describes it.
 ///
 /// To YAML such a space is a letter, so the error may be about another line, while one in a comment does no harm. The
-/// guilty one is the first whose removal changes the outcome.
+/// one at fault is the first whose removal changes the outcome.
 pub fn blame_odd_space(text: &str, origin: &str, fails_alike: impl Fn(&str) -> bool) -> Option<anyhow::Error> {
     let suspects: Vec<_> = text.char_indices().filter_map(|(at, c)| Some((at, c, OddSpace::new(c)?))).collect();
-    let innocent = suspects.partition_point(|(at, c, _)| {
-        let (mended, rest) = text.split_at(at + c.len_utf8());
-        fails_alike(&(as_it_looks(mended) + rest))
+    let harmless = suspects.partition_point(|(at, c, _)| {
+        let (fixed, rest) = text.split_at(at + c.len_utf8());
+        fails_alike(&(as_it_looks(fixed) + rest))
     });
-    let (at, _, space) = suspects.get(innocent)?;
+    let (at, _, space) = suspects.get(harmless)?;
     let (line, before) = (1..).zip(text[..*at].split('\n')).last()?;
     let column = before.chars().count() + 1;
     Some(anyhow!("{origin}, line {line}: column {column} has {space}; delete it, or type a plain space in its place"))

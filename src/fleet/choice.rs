@@ -1,4 +1,4 @@
-//! Chooses among the ways to make one scale-up: by cost, over the worth of the pods that each would hold.
+//! Chooses among the options for one scale-up, by their cost divided by the resources of the pods that they would hold.
 //!
 //! Cost alone would favour a group that holds only a few of the pods. No size of machine is preferred.
 
@@ -82,7 +82,7 @@ impl Fleet {
         Choice { groups, is_by_price: true }
     }
 
-    /// That of an hour of all its nodes, and the currency.
+    /// What all its nodes cost for an hour, and the currency.
     fn cost(&self, candidate: &Candidate) -> Result<(f64, String), Unranked> {
         if !self.is_ready() {
             return Err(Unranked::NotReady);
@@ -97,7 +97,7 @@ impl Fleet {
     /// Keeps all but those whose machines are known not to be sold, and even those if there is nothing else.
     fn abstain(&self, mut unranked: Vec<(String, Unranked)>) -> Choice {
         if let Some((group, cause)) = unranked.first() {
-            self.tell_once(cause, |cause| Event::Abstained { group: group.clone(), cause });
+            self.report_once(cause, |cause| Event::Abstained { group: group.clone(), cause });
         }
         let may_be_sold = |(_, cause): &(String, Unranked)| !matches!(cause, Unranked::NoPrice(NoPrice::NotSold(_)));
         if unranked.iter().any(may_be_sold) {

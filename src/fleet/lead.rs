@@ -1,6 +1,6 @@
 //! Notices when this server's autoscaler takes the lead, after which another server's writes may still be showing up.
 //!
-//! The protocol has no word for it. But only the leader calls `Refresh`, once in every loop.
+//! The protocol does not announce it. But only the leader calls `Refresh`, once in every loop.
 
 use std::{collections::VecDeque, time::Duration};
 

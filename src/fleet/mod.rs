@@ -1,8 +1,8 @@
 //! Every policy, written once for all clouds.
 //!
 //! A [`poller`] per cloud finds groups and keeps them read. Each [`Group`] has a [`ledger`], which answers every
-//! request from memory, and a [`worker`], which makes the writes that the ledger says are owed. The [`directory`]
-//! maps ids to groups, and all that happens is told as [`events`].
+//! request from memory, and a [`worker`], which makes the writes that the ledger calls for. The [`directory`]
+//! maps ids to groups, and all that happens is reported as [`events`].
 
 mod builder;
 mod choice;
@@ -79,7 +79,7 @@ impl Fleet {
             nonce,
             lead: Lead::new(startup_wait),
             launched: Mutex::default(),
-            told_unpriced: Mutex::default(),
+            reported_unpriced: Mutex::default(),
         });
         let (directory, sources, tasks) = (Arc::default(), watch::Sender::default(), Tasks::default());
         let (announce, ready) = watch::channel(false);
@@ -104,7 +104,7 @@ impl Fleet {
         self.sources.send_modify(|sources| sources.push(source));
     }
 
-    /// Takes up a new configuration. An entry whose settings have not changed must come with the client that it had.
+    /// Applies a new configuration. An entry whose settings have not changed must come with the client that it had.
     pub fn reload(&self, policy: Policy, mut entries: Vec<Entry>) {
         let (mut changes, mut clients, known) = (Vec::new(), Vec::new(), self.sources.borrow().clone());
         changes.extend(policy.changes_from(&self.policy()).map(|key| format!("changed {key}")));
@@ -159,7 +159,7 @@ impl Fleet {
         self.ready.clone().wait_for(|ready| *ready).await.ok();
     }
 
-    /// Waits until every cloud has been tried once and so have every template, launch and price, however long that takes.
+    /// Waits, however long it takes, until every cloud, template, list of launches and price has been asked for once.
     pub async fn surveyed(&self) {
         join_all(self.sources().iter().map(|source| source.tried())).await;
         templates_tried(&self.directory).await;
@@ -236,21 +236,21 @@ impl Fleet {
         let group = match ledger::placeholder_group(id.as_str()) {
             Some(group) => self.group(group),
             None if kind == NodeKind::Real => self.directory.owner(id),
-            // A made-up node comes from a list that the autoscaler has cached, and having no group aborts its loop.
+            // A fake node comes from a list that the autoscaler has cached, and one with no group would abort its loop.
             None => self.directory.owner(id).or_else(|| self.directory.former_owner(id)),
         };
         group.filter(|group| group.is_listed())
     }
 
     /// Records that a real node of this name has joined, and gives its group.
-    pub fn sighted(&self, id: &InstanceId, node: &str) -> Option<Arc<Group>> {
+    pub fn note_joined(&self, id: &InstanceId, node: &str) -> Option<Arc<Group>> {
         match self.directory.owner(id) {
-            Some(group) => Some(group).inspect(|group| group.sighted(id, node)).filter(|group| group.is_listed()),
+            Some(group) => Some(group).inspect(|group| group.note_joined(id, node)).filter(|group| group.is_listed()),
             None => self.group_for(id, NodeKind::Real),
         }
     }
 
-    /// Waits until every accepted write has been sent, or the time is up. Gives the groups that still owe one.
+    /// Waits until every accepted write has been sent, or the time is up. Gives the groups that still have one.
     pub async fn drain(&self, deadline: Instant) -> Vec<Arc<Group>> {
         let mut groups = self.all_groups();
         // Giving capacity back is safe only if we stay to watch what follows.

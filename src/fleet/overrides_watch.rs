@@ -1,10 +1,10 @@
-//! Tells of overrides that match no group.
+//! Warns of overrides that match no group.
 
 use std::sync::Arc;
 
 use tokio::{sync::watch, time::sleep};
 
-use super::{Event, Group, Source, directory::Directory, shared::Shared, timing::EASED_POLL};
+use super::{Event, Group, Source, directory::Directory, shared::Shared, timing::SLOW_POLL};
 
 /// Has nothing to say until every cloud has been read, since the group may be in one that has not.
 pub(super) fn unmatched(sources: &[Arc<Source>], shared: &Shared, directory: &Directory<Group>) -> Vec<String> {
@@ -24,13 +24,13 @@ pub(super) async fn run(
     shared: Arc<Shared>,
     directory: Arc<Directory<Group>>,
 ) {
-    let mut told = Vec::new();
+    let mut reported = Vec::new();
     loop {
-        sleep(EASED_POLL).await;
+        sleep(SLOW_POLL).await;
         let warnings = unmatched(&sources.borrow(), &shared, &directory);
-        for warning in warnings.iter().filter(|warning| !told.contains(*warning)) {
+        for warning in warnings.iter().filter(|warning| !reported.contains(*warning)) {
             shared.history.record(None, Event::Warning(warning.clone()));
         }
-        told = warnings;
+        reported = warnings;
     }
 }

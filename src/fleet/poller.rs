@@ -16,7 +16,7 @@ use super::{
     Group, Source, builder,
     directory::Directory,
     events::{Event, Read},
-    group::{Asked, within_limits},
+    group::{ReadStart, within_limits},
     launches,
     ledger::Ledger,
     pricing,
@@ -46,7 +46,7 @@ struct Roster {
     groups: BTreeMap<String, (Arc<Group>, DropGuard)>,
     /// Above every placeholder number of a forgotten group, in case that group comes back.
     first_placeholder: u64,
-    /// Those that have come into service since the directory was last told.
+    /// Those that have come into service since the last [`Poller::publish`].
     arrivals: Vec<Arc<Group>>,
     random: fastrand::Rng,
 }
@@ -79,7 +79,7 @@ impl Poller {
         self.roster.lock().groups.values().map(|(group, _)| group.clone()).collect()
     }
 
-    /// New settings do not wait for the old client, which may be hung or have been told to stay away.
+    /// New settings do not wait for the old client, which may be hung or waiting out a `Retry-After`.
     async fn list_for_ever(self: Arc<Self>) {
         let mut client = self.source.client.subscribe();
         loop {
@@ -102,7 +102,7 @@ impl Poller {
             } else if self.is_catching_up() {
                 pause = pause.min(FAST_POLL);
             }
-            self.tell(&health);
+            self.report_changes(&health);
             self.source.health.send_replace(health);
             sleep(retry_after).await;
             timeout(pause.saturating_sub(retry_after), self.source.read_now.notified()).await.ok();
@@ -115,7 +115,8 @@ impl Poller {
             && self.groups().iter().any(|group| group.inspect(|ledger, _| ledger.is_outdated()))
     }
 
-    /// Each list's life is drawn at random, so that those that were made together are not all made again together.
+    /// The groups whose machines need not be listed in this round. How long a list stays good is drawn at random, so
+    /// that lists that were read together do not all expire together.
     fn idle_groups(&self, cloud: &Arc<dyn Cloud>) -> Idle {
         let idle = |group: Arc<Group>| {
             let life = IDLE_LIST.mul_f64(1.0 + self.roster.lock().random.f64() / 2.0);
@@ -128,15 +129,15 @@ impl Poller {
     async fn read_all(&self) -> Health {
         let mut health = self.source.health();
         health.rounds += 1;
-        let Some(asked) = self.source.cloud().map(Asked::now) else {
+        let Some(start) = self.source.cloud().map(ReadStart::now) else {
             self.groups().iter().for_each(Group::drop_from_service);
             self.publish();
             return Health { rounds: health.rounds, ..Health::default() };
         };
-        let listing = match guarded(asked.cloud.list(&self.idle_groups(&asked.cloud))).await {
+        let listing = match guarded(start.cloud.list(&self.idle_groups(&start.cloud))).await {
             Ok(listing) => listing,
             Err(error) => {
-                self.groups().iter().for_each(|group| apply(group, Err(error.clone()), &asked));
+                self.groups().iter().for_each(|group| apply(group, Err(error.clone()), &start));
                 return Health { errors: vec![(None, error)], ..health };
             }
         };
@@ -150,7 +151,7 @@ impl Poller {
             let result = result.and_then(within_limits);
             has_read_one |= result.is_ok();
             health.errors.extend(result.as_ref().err().map(|error| (Some(self.source.group_id(&name)), error.clone())));
-            self.take_listed(&name, result, &asked);
+            self.take_listed(&name, result, &start);
         }
         if has_read_one || health.errors.is_empty() {
             health.last_read = Some(Instant::now());
@@ -160,7 +161,7 @@ impl Poller {
         let mut missing = self.groups();
         missing.retain(|group| !listed.contains(&group.name) && !group.is_gone() && !group.is_dropped());
         if !missing.is_empty() {
-            let reads = missing.into_iter().map(|group| self.look_for(group, asked.cloud.clone()));
+            let reads = missing.into_iter().map(|group| self.look_for(group, start.cloud.clone()));
             stream::iter(reads).buffer_unordered(READS_AT_ONCE).collect::<()>().await;
             self.publish();
         }
@@ -168,62 +169,62 @@ impl Poller {
     }
 
     async fn look_for(&self, group: Arc<Group>, cloud: Arc<dyn Cloud>) {
-        let asked = Asked::now(cloud);
-        match guarded(asked.cloud.read(&group.name)).await {
-            reading if Arc::ptr_eq(&group.cloud(), &asked.cloud) => apply_own(&group, reading, &asked),
+        let start = ReadStart::now(cloud);
+        match guarded(start.cloud.read(&group.name)).await {
+            reading if Arc::ptr_eq(&group.cloud(), &start.cloud) => apply_own(&group, reading, &start),
             Ok(None) => group.drop_from_service(),
-            Ok(Some(observation)) => self.take_listed(&group.name, within_limits(observation), &asked),
-            Err(error) => apply_own(&group, Err(error), &asked),
+            Ok(Some(observation)) => self.take_listed(&group.name, within_limits(observation), &start),
+            Err(error) => apply_own(&group, Err(error), &start),
         }
     }
 
-    fn take_listed(&self, name: &str, result: Result<Observation, CloudError>, asked: &Asked) {
+    fn take_listed(&self, name: &str, result: Result<Observation, CloudError>, start: &ReadStart) {
         let known = self.roster.lock().groups.get(name).map(|(group, _)| group.clone());
         match (known, result) {
-            (Some(group), Ok(observation)) if !Arc::ptr_eq(&group.cloud(), &asked.cloud) => {
-                self.carry_over(&group, observation, asked);
+            (Some(group), Ok(observation)) if !Arc::ptr_eq(&group.cloud(), &start.cloud) => {
+                self.carry_over(&group, observation, start);
             }
-            (Some(group), result) => apply(&group, result.map(Some), asked),
-            (None, Ok(observation)) => self.adopt(name, observation, asked),
+            (Some(group), result) => apply(&group, result.map(Some), start),
+            (None, Ok(observation)) => self.adopt(name, observation, start),
             (None, Err(_)) => {}
         }
     }
 
     /// The entry has new settings, under which the same name may be another group, in another account or region.
-    fn carry_over(&self, group: &Arc<Group>, observation: Observation, asked: &Asked) {
+    fn carry_over(&self, group: &Arc<Group>, observation: Observation, start: &ReadStart) {
         if group.inspect(|ledger, _| ledger.cloud().resource == observation.state.resource) {
-            if group.move_to(&asked.cloud) {
-                self.tell_of_finding(group, &observation.state);
+            if group.move_to(&start.cloud) {
+                self.report_found(group, &observation.state);
                 self.roster.lock().arrivals.push(group.clone());
             }
-            apply(group, Ok(Some(observation)), asked);
+            apply(group, Ok(Some(observation)), start);
             group.templates.rebuild();
         } else {
             group.drop_from_service();
             if group.end_if_finished() || group.is_gone() {
                 self.roster.lock().forget(|known| Arc::ptr_eq(known, group));
-                self.adopt(&group.name, observation, asked);
+                self.adopt(&group.name, observation, start);
             }
         }
     }
 
-    fn adopt(&self, name: &str, observation: Observation, asked: &Asked) {
+    fn adopt(&self, name: &str, observation: Observation, start: &ReadStart) {
         let mut roster = self.roster.lock();
         let home = (&self.source, &self.shared, &self.directory);
-        let group = Arc::new(Group::new(name, observation.handle.clone(), roster.first_placeholder, asked, home));
-        self.tell_of_finding(&group, &observation.state);
-        apply(&group, Ok(Some(observation)), asked);
+        let group = Arc::new(Group::new(name, observation.handle.clone(), roster.first_placeholder, start, home));
+        self.report_found(&group, &observation.state);
+        apply(&group, Ok(Some(observation)), start);
 
         let (tasks, requests) = (self.tasks.subset(), roster.random.u128(..));
-        let (worked, described, explained, operations) = (group.clone(), group.clone(), group.clone(), tasks.clone());
+        let (worked, described, launching, operations) = (group.clone(), group.clone(), group.clone(), tasks.clone());
         tasks.keep_running("a group's worker", move || worker::run(worked.clone(), requests, operations.clone()));
         tasks.keep_running("a group's template builder", move || builder::keep_built(described.clone()));
-        tasks.keep_running("a group's watch on launches", move || launches::keep_explained(explained.clone()));
+        tasks.keep_running("a group's watch on launches", move || launches::keep_read(launching.clone()));
         roster.arrivals.push(group.clone());
         roster.groups.insert(name.to_owned(), (group, tasks.stop_on_drop()));
     }
 
-    fn tell_of_finding(&self, group: &Group, state: &GroupState) {
+    fn report_found(&self, group: &Group, state: &GroupState) {
         let found = Event::Found { cloud: self.source.name().to_owned(), bounds: state.bounds, size: state.size };
         self.shared.history.record(Some(group.id()), found);
     }
@@ -244,8 +245,8 @@ impl Poller {
         }
     }
 
-    /// Tells what differs from the last round.
-    fn tell(&self, health: &Health) {
+    /// Reports what differs from the last round.
+    fn report_changes(&self, health: &Health) {
         let (cloud, before, history) = (|| self.source.name().to_owned(), self.source.health(), &self.shared.history);
         for (group, error) in &health.errors {
             // Messages often carry a request id, so only those of a listing in several places are compared.
@@ -263,13 +264,13 @@ impl Poller {
         }
     }
 
-    /// Groups share one beat, so that those that are due can share a call.
+    /// Groups share one timer, so that those that are due can share a call.
     async fn watch_for_ever(self: Arc<Self>) {
-        let mut beat = interval(FAST_POLL);
-        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        for beats in 0_u64.. {
-            beat.tick().await;
-            let is_due = |every: Duration| beats.is_multiple_of(every.as_secs() / FAST_POLL.as_secs());
+        let mut ticker = interval(FAST_POLL);
+        ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        for ticks in 0_u64.. {
+            ticker.tick().await;
+            let is_due = |every: Duration| ticks.is_multiple_of(every.as_secs() / FAST_POLL.as_secs());
             let mut due = self.groups();
             if due.iter().filter(|group| group.end_if_finished()).count() > 0 {
                 self.publish();
@@ -293,22 +294,23 @@ impl Poller {
     }
 
     async fn poll(self: Arc<Self>, cloud: Arc<dyn Cloud>, groups: Vec<Arc<Group>>) {
-        let (asked, names): (_, Vec<_>) = (Asked::now(cloud), groups.iter().map(|group| group.name.clone()).collect());
-        let readings = guarded(async { Ok(asked.cloud.poll(&names).await) }).await;
+        let (start, names): (_, Vec<_>) =
+            (ReadStart::now(cloud), groups.iter().map(|group| group.name.clone()).collect());
+        let readings = guarded(async { Ok(start.cloud.poll(&names).await) }).await;
         self.polling.lock().retain(|name| !names.contains(name));
         let readings = readings.unwrap_or_else(|error| groups.iter().map(|_| Err(error.clone())).collect());
-        groups.iter().zip(readings).for_each(|(group, reading)| apply_own(group, reading, &asked));
+        groups.iter().zip(readings).for_each(|(group, reading)| apply_own(group, reading, &start));
     }
 }
 
-fn apply(group: &Arc<Group>, reading: Reading, asked: &Asked) {
-    group.update(|inner, now| group.take_reading(inner, reading, asked, now));
+fn apply(group: &Arc<Group>, reading: Reading, start: &ReadStart) {
+    group.update(|inner, now| group.take_reading(inner, reading, start, now));
 }
 
-/// For a read of which no round's report will tell.
-fn apply_own(group: &Arc<Group>, reading: Reading, asked: &Asked) {
+/// For a read outside a round, whose failure nothing else would report.
+fn apply_own(group: &Arc<Group>, reading: Reading, start: &ReadStart) {
     group.update(|inner, now| {
         inner.note_read(Read::Group, reading.as_ref().err());
-        group.take_reading(inner, reading, asked, now);
+        group.take_reading(inner, reading, start, now);
     });
 }

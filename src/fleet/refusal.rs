@@ -29,7 +29,7 @@ pub enum Refusal {
     #[error("removing {count} from the target of {target} would go below the min of {min}")]
     BelowMin { target: u32, count: u32, min: u32 },
     #[error("providerID {0:?} does not belong to the group")]
-    Stranger(InstanceId),
+    NotInGroup(InstanceId),
     #[error("the cloud refused to delete {id:?}: {error}")]
     Cloud { id: InstanceId, error: CloudError },
 }

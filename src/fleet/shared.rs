@@ -15,8 +15,8 @@ pub struct Shared {
     pub lead: Lead,
     /// The groups that have been asked since the last `Refresh` for a launch that answers at once.
     pub launched: Mutex<BTreeSet<String>>,
-    /// The causes of missing prices that have been told.
-    pub told_unpriced: Mutex<BTreeSet<String>>,
+    /// The causes of missing prices that have been reported.
+    pub reported_unpriced: Mutex<BTreeSet<String>>,
 }
 
 impl Shared {

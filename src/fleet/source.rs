@@ -68,7 +68,7 @@ impl Source {
         &self.name
     }
 
-    /// Whether the entry would give its groups the same ids and labels as this one.
+    /// Whether the entry has this one's name, and so gives its groups the same ids and metric labels.
     pub(super) fn stands_for(&self, entry: &Entry) -> bool {
         (&self.prefix, &self.name) == (&entry.prefix, &entry.name)
     }

@@ -24,7 +24,7 @@ struct Draft {
     template: Result<Template, CloudError>,
     key: u64,
     /// Why a later attempt did not replace it.
-    outlasted: Option<String>,
+    why_kept: Option<String>,
 }
 
 /// How much an attempt is worth, best first.
@@ -84,9 +84,9 @@ impl Templates {
 
     /// Makes what the autoscaler gets out of what the cloud gave.
     pub fn finish(&self, group: &str, overrides: &Override) {
-        if let Some(Draft { template, outlasted, .. }) = &*self.draft.lock() {
+        if let Some(Draft { template, why_kept, .. }) = &*self.draft.lock() {
             let mut finished = template.clone().and_then(|template| finish(template, group, overrides));
-            finished.iter_mut().for_each(|template| template.warnings.extend(outlasted.clone()));
+            finished.iter_mut().for_each(|template| template.warnings.extend(why_kept.clone()));
             self.finished.send_replace(Some(finished.map(Arc::new)));
         }
     }
@@ -117,9 +117,9 @@ impl Templates {
                     // Its message has an event, and may differ at every attempt.
                     Err(error) => format!("the latest attempt failed with {}", error.code()),
                 };
-                old.outlasted = Some(format!("it keeps its last template: {why}"));
+                old.why_kept = Some(format!("it keeps its last template: {why}"));
             }
-            None => *draft = Some(Draft { template, key, outlasted: None }),
+            None => *draft = Some(Draft { template, key, why_kept: None }),
         }
     }
 }

@@ -252,7 +252,10 @@ async fn a_machine_that_two_groups_claim_has_no_group_and_cannot_be_deleted() {
     fleet.ready().await;
     assert_eq!(fleet.groups().len(), 2);
     assert!(fleet.group_for(&"sim://sim/a-1".into(), NodeKind::Real).is_none());
-    assert!(matches!(fleet.group("a").unwrap().delete(&real("sim://sim/a-1"), None).await, Err(Refusal::Stranger(_))));
+    assert!(matches!(
+        fleet.group("a").unwrap().delete(&real("sim://sim/a-1"), None).await,
+        Err(Refusal::NotInGroup(_))
+    ));
 }
 
 /// A server with the default start-up wait, which has been standing by for a minute.

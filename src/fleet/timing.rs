@@ -4,11 +4,11 @@ use std::{ops::RangeInclusive, time::Duration};
 
 /// This long after a call has ended, its write is taken to have landed if it ever will, and every read to show it.
 /// Until then, a read that contradicts it is not believed. It is under [`UNSENT_INCREASE`], so that an increase can
-/// outwait it.
+/// wait this long and still be sent.
 pub const READ_LAG: Duration = Duration::from_secs(30);
 
 /// A size with no condition on it leaves within this time of the start of the read that it rests on, or not at all.
-pub const YOUNG_READ: Duration = Duration::from_secs(5);
+pub const FRESH_READ: Duration = Duration::from_secs(5);
 
 /// After a pause this long between two `Refresh` calls, another autoscaler may have led meanwhile. With the default
 /// lease, the lead takes at least 15 s to pass, each way.
@@ -28,7 +28,7 @@ pub const REPEAT_DELETE: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 /// How long wanted capacity has to start launching, when nothing else would tell us that it failed.
-pub const RELAUNCH: Duration = Duration::from_secs(60);
+pub const LAUNCH_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A group that is denied launching by name grows by its size for this long, and then asks again.
 pub const LAUNCH_DENIED: Duration = Duration::from_hours(1);
@@ -36,7 +36,7 @@ pub const LAUNCH_DENIED: Duration = Duration::from_hours(1);
 /// How long we try to give back capacity that never launched. What remains stays written off.
 pub const GIVE_BACK: Duration = Duration::from_mins(2);
 
-/// How long after giving capacity back we watch for a launch that slipped in.
+/// How long after giving capacity back we watch for a launch that began just then.
 pub const GIVE_BACK_WATCH: Duration = Duration::from_secs(60);
 
 /// How long a failed launch that the cloud knows nothing of stays listed, if nobody deletes it.
@@ -64,8 +64,9 @@ pub const IDLE_LIST: Duration = Duration::from_mins(2);
 pub const FAST_POLL: Duration = Duration::from_secs(3);
 pub const CLOSE_WATCH: Duration = Duration::from_mins(2);
 
-/// After that, and for [`LONG_WATCH`] after the write or after taking over, they are polled this often until they settle.
-pub const EASED_POLL: Duration = Duration::from_secs(12);
+/// After that, and for [`LONG_WATCH`] after the write or after taking over, they are polled this often until they
+/// settle.
+pub const SLOW_POLL: Duration = Duration::from_secs(12);
 
 /// The autoscaler gives up on a scale-up after as long.
 pub const LONG_WATCH: Duration = Duration::from_mins(15);

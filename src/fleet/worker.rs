@@ -8,10 +8,10 @@ use uuid::Uuid;
 use super::{
     Group,
     events::{Event, Read},
-    group::Asked,
+    group::ReadStart,
     ledger::{Action, Step, Write},
     tasks::{Tasks, guarded, panicked},
-    timing::{CLOSE_WATCH, EASED_POLL, FAST_POLL, LONG_WATCH},
+    timing::{CLOSE_WATCH, FAST_POLL, LONG_WATCH, SLOW_POLL},
 };
 use crate::cloud::{
     Accepted, Cloud, CloudError, ErrorKind, GroupHandle, Operation, Order, Progress, Reading, departure,
@@ -19,13 +19,13 @@ use crate::cloud::{
 
 /// `requests` is random, and the group's own. Each write's request id is derived from it.
 pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
-    // A worker that panicked may have left a write on the wire.
+    // A worker that panicked may have been in the middle of a write.
     group.update(|inner, now| {
         if inner.ledger.is_writing() {
             inner.ledger.write_ended(Err(&panicked()), now);
         }
     });
-    let mut reading: Option<(Reading, Asked)> = None;
+    let mut reading: Option<(Reading, ReadStart)> = None;
     loop {
         let (changed, has_read) = (group.changed(), reading.is_some());
         // One lock covers both the read and the choice of a write, so nothing comes between them.
@@ -45,7 +45,7 @@ pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
             Step::Read { with_launches } => {
                 let cloud = group.cloud();
                 let (answer, began) = departure::timed(read(&group, &*cloud, with_launches)).await;
-                reading = Some((answer, Asked { cloud, began }));
+                reading = Some((answer, ReadStart { cloud, began }));
             }
             Step::Write(write) => {
                 let request = uuid::Builder::from_random_bytes((requests ^ u128::from(write.id)).to_be_bytes());
@@ -87,7 +87,7 @@ async fn follow(mut record: Record, handle: Arc<dyn GroupHandle>, operation: Ope
     let (began, mut retry_after) = (Instant::now(), operation.retry_after);
     let mut progress = Progress::Running { retry_after };
     while began.elapsed() < LONG_WATCH && matches!(progress, Progress::Running { .. }) {
-        let interval = if began.elapsed() < CLOSE_WATCH { FAST_POLL } else { EASED_POLL };
+        let interval = if began.elapsed() < CLOSE_WATCH { FAST_POLL } else { SLOW_POLL };
         sleep(retry_after.take().unwrap_or_default().clamp(interval, LONG_WATCH)).await;
         let answer = guarded(handle.progress(&operation.handle)).await;
         record.group.update_quietly(|inner, _| inner.note_read(Read::Operation, answer.as_ref().err()));
@@ -118,14 +118,14 @@ fn describe_items(accepted: &Accepted) -> Result<String, String> {
 }
 
 fn describe(error: &CloudError) -> String {
-    let verdict = match error.kind {
+    let outcome = match error.kind {
         ErrorKind::Throttled { .. } => "throttled",
         ErrorKind::NotApplied => "not carried out",
         ErrorKind::Unknown => "unknown outcome",
         ErrorKind::NotFound => "not found",
         ErrorKind::Denied | ErrorKind::Refused(_) => "refused",
     };
-    format!("{verdict}: {error}")
+    format!("{outcome}: {error}")
 }
 
 /// A write's one event, recorded when this is dropped so that even a shutdown does not lose it.

@@ -39,12 +39,12 @@ fn require_prices(fleet: &Fleet) -> Result<(), Status> {
     if fleet.has_prices() {
         return Ok(());
     }
-    fleet.tell_once(&NoPrice::NotConfigured, |cause| Event::Unpriced { what: "a node or pod".into(), cause });
+    fleet.report_once(&NoPrice::NotConfigured, |cause| Event::Unpriced { what: "a node or pod".into(), cause });
     Err(Status::unimplemented(NoPrice::NotConfigured.to_string()))
 }
 
 fn unpriced(fleet: &Fleet, what: &str, cause: &NoPrice) -> Status {
-    fleet.tell_once(cause, |cause| Event::Unpriced { what: what.into(), cause });
+    fleet.report_once(cause, |cause| Event::Unpriced { what: what.into(), cause });
     Status::not_found(plain_text(&format!("{what} has no price: {cause}")))
 }
 
@@ -70,7 +70,7 @@ fn group_of(fleet: &Fleet, node: &proto::ExternalGrpcNode) -> Option<Arc<Group>>
         .name
         .strip_prefix("template-node-for-")
         .and_then(|rest| rest.rmatch_indices('-').take(4).find_map(|(at, _)| fleet.group(&rest[..at])));
-    by_name.or_else(|| fleet.group_for(&node.provider_id.as_str().into(), NodeKind::OtherMadeUp))
+    by_name.or_else(|| fleet.group_for(&node.provider_id.as_str().into(), NodeKind::OtherFake))
 }
 
 /// What the scheduler sets aside for a pod.

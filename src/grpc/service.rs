@@ -53,7 +53,7 @@ impl CloudProvider for Service {
         let node = request.into_inner().node.ok_or_else(|| status::missing("node"))?;
         let id = InstanceId::from(node.provider_id.as_str());
         let group = match wire::kind_of(&node) {
-            NodeKind::Real if is_writer => self.fleet.sighted(&id, &node.name),
+            NodeKind::Real if is_writer => self.fleet.note_joined(&id, &node.name),
             kind => self.fleet.group_for(&id, kind),
         };
         let node_group = Some(group.map(|group| wire::to_group(&group)).unwrap_or_default());

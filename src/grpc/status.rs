@@ -28,7 +28,7 @@ pub fn refused(group: &str, refusal: &Refusal) -> Status {
     let code = match refusal {
         Refusal::Frozen(_) | Refusal::Outdated | Refusal::Throttled(_) => Code::Unavailable,
         Refusal::Held { .. } => Code::ResourceExhausted,
-        Refusal::Stranger(_) => Code::InvalidArgument,
+        Refusal::NotInGroup(_) => Code::InvalidArgument,
         Refusal::Gone
         | Refusal::Contested
         | Refusal::Paused

@@ -20,7 +20,7 @@ pub fn kind_of(node: &proto::ExternalGrpcNode) -> NodeKind {
         None => NodeKind::Real,
         Some("unregistered") => NodeKind::Unregistered,
         Some("create-error") => NodeKind::CreateError,
-        Some(_) => NodeKind::OtherMadeUp,
+        Some(_) => NodeKind::OtherFake,
     }
 }
 

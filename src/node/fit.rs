@@ -5,9 +5,9 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::{
-    Effect, Quantity, Resources, Taint, Template, Term,
+    Effect, Quantity, Resources, Taint, Template, Term, incidental,
     label::{self, Labels},
-    passing, resource,
+    resource,
     selector::what_template_has,
 };
 
@@ -101,7 +101,7 @@ impl Needs {
 
 /// Whether the autoscaler would keep a pod that does not tolerate the taint away from its group.
 pub(super) fn repels(taint: &Taint) -> bool {
-    taint.effect != Effect::PreferNoSchedule && !passing::is_dropped_taint(&taint.key)
+    taint.effect != Effect::PreferNoSchedule && !incidental::is_dropped_taint(&taint.key)
 }
 
 impl Toleration {

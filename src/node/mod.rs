@@ -3,18 +3,19 @@
 pub mod compare;
 pub mod duration;
 pub mod fit;
+mod incidental;
 mod invalid;
 pub mod kube_env;
 pub mod label;
 pub mod odd_space;
 mod options;
-mod passing;
 mod patch;
 mod quantity;
 mod requests;
 pub mod resource;
 pub mod scalar;
 mod selector;
+pub mod shell_syntax;
 mod taint;
 mod template;
 #[cfg(feature = "aws")]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Options, Patch, Quantity, Resources, Taint, label, resource};
 
 /// The kubelet's default limit.
-const DEFAULT_PODS: Quantity = Quantity::from_units(110);
+pub(super) const DEFAULT_PODS: Quantity = Quantity::from_units(110);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Template {
@@ -24,7 +24,7 @@ pub struct Template {
     /// `None` if it is not known, or if the group has a reservation, placement group or dedicated host, whose
     /// stock is its own.
     pub offering: Option<Offering>,
-    /// What was skipped or guessed, in words that say how to mend it.
+    /// What was skipped or guessed, in words that say how to fix it.
     pub warnings: Vec<String>,
     /// The look-ups that failed while it was built.
     pub gaps: Vec<Gap>,
@@ -33,9 +33,9 @@ pub struct Template {
 /// A look-up that failed, and so left something out of a template.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Gap {
-    /// What is missing and why, in words that say how to mend it.
+    /// What is missing and why, in words that say how to fix it.
     pub cause: String,
-    /// Whether trying again could end otherwise. A denial does not pass.
+    /// Whether the failure may be temporary. A denial is not.
     pub may_pass: bool,
     /// Whether the answer could have kept pods away: a taint, the OS or the architecture.
     pub may_repel_pods: bool,

@@ -78,8 +78,8 @@ fn findings(group: &Group, config: &Config) -> Vec<(Severity, String)> {
         }
         _ => {}
     }
-    let is_told = |warning: &String| unfit.as_ref().is_some_and(|cause| warning.contains(cause.message()));
-    let warnings = group.warnings().into_iter().filter(|warning| !is_told(warning));
+    let is_reported = |warning: &String| unfit.as_ref().is_some_and(|cause| warning.contains(cause.message()));
+    let warnings = group.warnings().into_iter().filter(|warning| !is_reported(warning));
     found.extend(warnings.map(|warning| (Warning, format!("{id}: {warning}"))));
     found
 }

@@ -7,7 +7,7 @@ const PREFIXES: [(&str, &[&str]); 3] =
     [("aws", &["AWS_"]), ("azure", &["ARM_", "AZURE_", "IDENTITY_"]), ("gce", &["CLOUDSDK_", "GCE_", "GOOGLE_"])];
 
 /// The labels that each built-in provider ignores when it looks for similar groups.
-const UNBALANCED_LABELS: [(&str, &[&str]); 3] = [
+const IGNORED_IN_BALANCING: [(&str, &[&str]); 3] = [
     (
         "aws",
         &[
@@ -114,7 +114,8 @@ fn balancing(Autoscaler { flags, .. }: &Autoscaler, entry: &Entry) -> Vec<String
         return Vec::new();
     }
     let present = flags.all("balancing-ignore-label").unwrap_or_default();
-    let missing = of_provider(&UNBALANCED_LABELS, entry).iter().filter(|label| !present.iter().any(|it| it == *label));
+    let missing =
+        of_provider(&IGNORED_IN_BALANCING, entry).iter().filter(|label| !present.iter().any(|it| it == *label));
     missing.map(|label| format!("Balancing: give the autoscaler --balancing-ignore-label={label}")).collect()
 }
 

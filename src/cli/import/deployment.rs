@@ -136,7 +136,7 @@ impl Autoscaler {
     fn read(deployment: &Object, container: Container, pod: PodTemplate, manifest: &Manifest) -> anyhow::Result<Self> {
         let (mut variables, variable_sources) = container.variables(deployment, manifest)?;
         let words = container.command.iter().chain(&container.args).map(|word| variables.expand(&word.0)).collect();
-        let flags = Flags::new(shell::unwrap(words, &mut variables)?);
+        let flags = Flags::new(shell::autoscaler_words(words, &mut variables)?);
         let (deployment, mounts) = (deployment.to_string(), container.volume_mounts);
         Ok(Self { deployment, flags, variables, variable_sources, mounts, pod })
     }

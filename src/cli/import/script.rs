@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use super::variables::is_in_name;
+use crate::node::shell_syntax::{quote_after, split_bracketed};
 
 /// The longest first.
 const OPERATORS: [&str; 17] =
@@ -91,24 +92,11 @@ fn tokens(script: &str) -> Vec<Token> {
     all
 }
 
-/// The quote that is open once `c` has been read.
-pub fn quote_after(c: char, quote: Option<char>) -> Option<char> {
-    if quote.is_none() && matches!(c, '\'' | '"') { Some(c) } else { quote.filter(|quote| *quote != c) }
-}
-
 /// What the reference that `c` begins holds, and the text after it.
 pub fn reference(c: char, after: &str) -> Option<(&str, &str)> {
     match (c, after.chars().next()?) {
         ('`', _) => after.split_once('`'),
-        ('$', '{') => after[1..].split_once('}'),
-        ('$', '(') => {
-            let mut depth = 0;
-            let end = after.find(|c| {
-                depth += i32::from(c == '(') - i32::from(c == ')');
-                depth == 0
-            })?;
-            Some((&after[1..end], &after[end + 1..]))
-        }
+        ('$', '{' | '(') => Some(split_bracketed(after)),
         ('$', first) if is_in_name(first) => {
             Some(after.split_at(after.find(|c| !is_in_name(c)).unwrap_or(after.len())))
         }

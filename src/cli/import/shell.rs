@@ -6,9 +6,10 @@ use std::collections::HashSet;
 use anyhow::{Context, bail, ensure};
 
 use super::{
-    script::{Command, commands, quote_after, reference},
+    script::{Command, commands, reference},
     variables::{Variables, Word, describe, is_name},
 };
+use crate::node::shell_syntax::quote_after;
 
 const SHELLS: [&str; 5] = ["ash", "bash", "dash", "sh", "zsh"];
 
@@ -16,7 +17,7 @@ const SHELLS: [&str; 5] = ["ash", "bash", "dash", "sh", "zsh"];
 const MARK: char = '\0';
 
 /// The words that the autoscaler is started with. `variables` become those that it is started with.
-pub fn unwrap(command_line: Vec<Word>, variables: &mut Variables) -> anyhow::Result<Vec<Word>> {
+pub fn autoscaler_words(command_line: Vec<Word>, variables: &mut Variables) -> anyhow::Result<Vec<Word>> {
     let command_line = after_env(command_line, variables)?;
     let is_dash_c = |word: &Word| word.text.starts_with('-') && !word.text.starts_with("--") && word.text.contains('c');
     let mut after_shell = command_line.iter().skip_while(|word| !SHELLS.contains(&file_name(&word.text)));
@@ -188,7 +189,7 @@ mod tests {
         let mut variables = Variables::default();
         variables.set("TWO", Some("-a -b='c'".into()));
         let words = ["/bin/sh", "-ec", script, "zero", "-x"].map(|text| Word { text: text.into(), unknown: None });
-        let words = unwrap(words.into(), &mut variables)?.into_iter().skip(1);
+        let words = autoscaler_words(words.into(), &mut variables)?.into_iter().skip(1);
         Ok(words.map(|word| word.known().unwrap_or("?".into())).collect::<Vec<_>>().join("|"))
     }
 
@@ -200,6 +201,7 @@ mod tests {
             ("cluster-autoscaler $TWO \"${TWO}\" '$TWO' \\$TWO", "-a|-b='c'|-a -b='c'|$TWO|$TWO"),
             ("export N=prod\nM=$(cat /m | cut -f1)\nO=$N-1 cluster-autoscaler -a=$N -b=$M", "-a=prod|?"),
             ("cluster-autoscaler -a=`b c` -d=${E:-f} \"-g=$(h \"i j\")\" -k='^l$'", "?|?|?|-k=^l$"),
+            ("cluster-autoscaler -a=$(b | tr -d ')') -c -d=$(e \"(\" \\)) -f=${G:-${H:-i j} k} -l", "?|-c|?|?|-l"),
             ("echo starting cluster-autoscaler; cluster-autoscaler \"$@\" -y", "-x|-y"),
             ("cluster-autoscaler -a 2>&1 -b >>/log -c", "-a|-b|-c"),
             ("A=-a; A+=' -b'; B=$A C=$B; cluster-autoscaler $C", "-a|-b"),

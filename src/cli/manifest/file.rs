@@ -159,7 +159,7 @@ fn ensure_no_odd_space_counts(text: &str, origin: &str) -> anyhow::Result<()> {
     }
     let meaning = |text: &str| Some(as_it_looks(&serde_json::to_string(&parse(text, origin).ok()?).ok()?));
     let (as_written, as_seen) = (meaning(text), meaning(&as_it_looks(text)));
-    let blame = || yaml::blame_odd_space(text, origin, |mended| meaning(mended) == as_written);
+    let blame = || yaml::blame_odd_space(text, origin, |fixed| meaning(fixed) == as_written);
     (as_written != as_seen).then(blame).flatten().map_or(Ok(()), Err)
 }
 

@@ -19,13 +19,13 @@ use crate::{
 };
 
 /// The file is read by its path rather than watched, since Kubernetes changes a ConfigMap by swapping a symlink.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const READ_EVERY: Duration = Duration::from_secs(1);
 
-/// A refused file is tried again after this many looks, in case the fault was in a file that it names.
-const RETRY_AFTER_LOOKS: u32 = 30;
+/// A refused file is tried again after this many reads, in case the fault was in a file that it names.
+const RETRY_AFTER_READS: u32 = 30;
 
 /// The file's text, or why it cannot be read.
-type Look = Result<String, String>;
+type Contents = Result<String, String>;
 
 /// The configuration in use.
 pub struct Loaded {
@@ -53,23 +53,23 @@ impl Loaded {
             }
             return;
         };
-        let (mut tried, mut seen, mut looks): (Look, Look, _) = (Ok(text.clone()), Ok(text), 0_u32);
+        let (mut tried, mut seen, mut reads): (Contents, Contents, _) = (Ok(text.clone()), Ok(text), 0_u32);
         loop {
-            let is_asked = timeout(LOOK_EVERY, hangups.recv()).await.is_ok();
+            let is_asked = timeout(READ_EVERY, hangups.recv()).await.is_ok();
             if is_asked {
                 info!(signal = "SIGHUP", "reading the configuration again");
             }
-            let look = block_in_place(|| read(&path).map_err(|error| format!("{error:#}")));
+            let latest = block_in_place(|| read(&path).map_err(|error| format!("{error:#}")));
             // Half of a file that is being written may be valid, and would drop the groups in the other half.
-            let is_steady = std::mem::replace(&mut seen, look) == seen;
+            let is_steady = std::mem::replace(&mut seen, latest) == seen;
             let (is_new, refusal) = (seen != tried, fleet.events().reloads().refusal);
-            looks = looks.saturating_add(1);
-            if !(is_asked || is_steady && (is_new || (refusal.is_some() && looks >= RETRY_AFTER_LOOKS))) {
+            reads = reads.saturating_add(1);
+            if !(is_asked || is_steady && (is_new || (refusal.is_some() && reads >= RETRY_AFTER_READS))) {
                 continue;
             }
-            (tried, looks) = (seen.clone(), 0);
+            (tried, reads) = (seen.clone(), 0);
             let result = seen.clone().and_then(|text| {
-                block_in_place(|| self.take_up(&text, &path, &fleet)).map_err(|error| format!("{error:#}"))
+                block_in_place(|| self.apply(&text, &path, &fleet)).map_err(|error| format!("{error:#}"))
             });
             if let Err(cause) = result.map_err(|cause| plain_text(&cause))
                 && (is_asked || is_new || refusal.as_ref() != Some(&cause))
@@ -80,7 +80,7 @@ impl Loaded {
     }
 
     /// All that can fail comes before anything changes.
-    fn take_up(&mut self, text: &str, path: &Path, fleet: &Fleet) -> anyhow::Result<()> {
+    fn apply(&mut self, text: &str, path: &Path, fleet: &Fleet) -> anyhow::Result<()> {
         let config = Config::from_text(text, &path.display().to_string())?;
         let entries = config.reconnect(&self.meter, &self.config, &self.entries)?;
         fleet.reload(config.policy.clone(), entries.clone());

@@ -153,7 +153,7 @@ impl<'a> Trial<'a> {
         self.claim.begin_delete(&View::of(&self.group));
         let asked = Instant::now();
         // No other kind of node is deleted whatever its state and the group's min.
-        if let Err(refusal) = self.group.delete(&[Doomed { id: id.clone(), kind: NodeKind::OtherMadeUp }], None).await {
+        if let Err(refusal) = self.group.delete(&[Doomed { id: id.clone(), kind: NodeKind::OtherFake }], None).await {
             return self.journal.problem(&refusal.to_string());
         }
         while self.may_wait(asked + limit.max(SETTLING)) {
@@ -223,7 +223,7 @@ impl<'a> Trial<'a> {
     /// By its placeholder, since the newest may stand for someone else's capacity.
     async fn withdraw_request(&mut self) {
         let Some(id) = self.placeholder.take() else { return };
-        match self.group.delete(&[Doomed { id, kind: NodeKind::OtherMadeUp }], None).await {
+        match self.group.delete(&[Doomed { id, kind: NodeKind::OtherFake }], None).await {
             Ok(()) => self.claim.withdraw(),
             Err(refusal) => self.journal.problem(&format!("cannot withdraw the request: {refusal}")),
         }

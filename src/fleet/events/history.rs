@@ -45,13 +45,13 @@ pub struct History {
 
 #[derive(Default)]
 struct Kept {
-    by_group: HashMap<Option<String>, Shelf>,
+    by_group: HashMap<Option<String>, GroupRecords>,
     bytes: usize,
     reloads: Reloads,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct GroupRecords {
     records: VecDeque<Arc<Record>>,
     bytes: usize,
 }
@@ -71,8 +71,8 @@ impl History {
     /// Those that are kept and came after the one with this number, oldest first.
     pub fn after(&self, number: u64, group: Option<&str>) -> Vec<Arc<Record>> {
         let kept = self.kept.lock();
-        let shelves = kept.by_group.iter().filter(|(id, _)| group.is_none() || id.as_deref() == group);
-        let newer = shelves.flat_map(|(_, shelf)| shelf.records.iter().rev().take_while(|it| it.number > number));
+        let groups = kept.by_group.iter().filter(|(id, _)| group.is_none() || id.as_deref() == group);
+        let newer = groups.flat_map(|(_, own)| own.records.iter().rev().take_while(|it| it.number > number));
         let mut records: Vec<_> = newer.cloned().collect();
         records.sort_unstable_by_key(|record| record.number);
         records
@@ -102,17 +102,17 @@ impl History {
 impl Kept {
     /// Room is made at the cost of the group that takes most, so that a noisy one cannot wipe out another's past.
     fn push(&mut self, record: Record) {
-        let shelf = self.by_group.entry(record.group.clone()).or_default();
-        shelf.bytes += record.bytes();
+        let own = self.by_group.entry(record.group.clone()).or_default();
+        own.bytes += record.bytes();
         self.bytes += record.bytes();
-        shelf.records.push_back(Arc::new(record));
+        own.records.push_back(Arc::new(record));
         while self.bytes > MOST_BYTES
-            && let Some(fullest) = self.by_group.values_mut().max_by_key(|shelf| shelf.bytes)
+            && let Some(fullest) = self.by_group.values_mut().max_by_key(|own| own.bytes)
             && let Some(oldest) = fullest.records.pop_front()
         {
             fullest.bytes -= oldest.bytes();
             self.bytes -= oldest.bytes();
-            self.by_group.retain(|_, shelf| !shelf.records.is_empty());
+            self.by_group.retain(|_, own| !own.records.is_empty());
         }
     }
 }

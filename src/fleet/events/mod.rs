@@ -25,7 +25,7 @@ pub enum Event {
         count: u32,
         failure: Failure,
     },
-    /// Machines that we were asked for run, each this long after its request.
+    /// Machines that we were asked for are running, each this long after its request.
     Launched(Vec<(InstanceId, Duration)>),
     /// Machines turned up that no request to this server explains.
     Came(Vec<InstanceId>),
@@ -36,7 +36,7 @@ pub enum Event {
         id: InstanceId,
         cause: String,
     },
-    /// A clean-up named a machine that turned out to be alive.
+    /// A machine that was to be deleted as failed or unregistered turned out to be alive.
     Spared(InstanceId),
     SizeDidNotFollow {
         expected: u32,
@@ -102,7 +102,7 @@ pub enum Event {
         cloud: String,
         market: &'static str,
     },
-    /// The autoscaler asked for a price that there is not.
+    /// The autoscaler asked for a price that we do not have.
     Unpriced {
         what: String,
         cause: String,

@@ -1,4 +1,4 @@
-//! What follows from a change to a group's books. The index of machines and the counts change under its lock; the
+//! What follows from a change to a group. The index of machines and the counts change under its lock; the
 //! history and holds on other groups come once that is free.
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -25,7 +25,7 @@ pub struct Outbox {
 }
 
 impl Group {
-    /// Has each warning told when it first appears.
+    /// Reports each warning when it first appears.
     pub(in crate::fleet) fn review_warnings(&self, inner: &mut Inner) {
         let (template, ledger) = (self.templates.get(), &inner.ledger);
         let fallback = ledger.fallback().map(|why| format!("it grows by resize, not by launch: {why}"));
@@ -40,17 +40,17 @@ impl Group {
         inner.warnings = warnings;
     }
 
-    /// Acts on what the ledger has to say, and counts every event.
+    /// Acts on the ledger's events, and counts every event.
     pub(super) fn settle(self: &Arc<Self>, inner: &mut Inner, now: Instant) -> Outbox {
         let mut outbox = self.take_from_ledger(inner);
         outbox.events.append(&mut inner.events);
-        inner.told.catch_up(&inner.ledger, now, &mut outbox.events);
+        inner.reported.catch_up(&inner.ledger, now, &mut outbox.events);
         outbox.events.iter().for_each(|event| inner.tally.count(event, now));
         outbox.events.retain(|event| !matches!(event, Event::ReadFailed { is_repeat: true, .. }));
         outbox
     }
 
-    /// The ledger tells of machines one by one, and people want them together.
+    /// The ledger reports machines one by one, and people want them together.
     fn take_from_ledger(self: &Arc<Self>, inner: &mut Inner) -> Outbox {
         let news = inner.ledger.take_events();
         if news.is_empty() {
@@ -90,13 +90,13 @@ impl Group {
     }
 
     /// Must be called with no group locked.
-    pub(super) fn tell(self: &Arc<Self>, Outbox { events, sold_out }: Outbox) {
+    pub(super) fn deliver(self: &Arc<Self>, Outbox { events, sold_out }: Outbox) {
         events.into_iter().for_each(|event| self.shared.history.record(Some(&self.id), event));
-        sold_out.inspect(|cause| self.hold_likes(cause));
+        sold_out.inspect(|cause| self.hold_similar_groups(cause));
     }
 
     /// Holds the cloud's other groups that can only launch what this one could not.
-    fn hold_likes(self: &Arc<Self>, cause: &Failure) {
+    fn hold_similar_groups(self: &Arc<Self>, cause: &Failure) {
         let offering = |group: &Self| group.template().ok().and_then(|template| template.offering.clone());
         let (Some(sold_out), Some(directory)) = (offering(self), self.directory.upgrade()) else { return };
         for other in directory.all().iter() {

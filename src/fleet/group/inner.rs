@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::{Tally, told::Told};
+use super::{Tally, reported::Reported};
 use crate::{
     cloud::{Cloud, CloudError, ErrorKind, GroupHandle, Launches, MAX_GROUP_SIZE, Observation, Reading},
     fleet::{
@@ -30,12 +30,12 @@ pub struct Inner {
     pub(super) calls: IndexMap<CallId, Option<Refusal>>,
     pub(super) last_call: CallId,
     pub(super) tally: Tally,
-    /// The warnings that have been told.
+    /// The warnings that have been reported.
     pub(super) warnings: Vec<String>,
     /// The kinds of read that are failing, with their latest errors.
     pub(super) failing: BTreeMap<Read, CloudError>,
-    pub(super) told: Told,
-    /// What is to be told once the lock is free.
+    pub(super) reported: Reported,
+    /// What is to be reported once the lock is free.
     pub events: Vec<Event>,
 }
 
@@ -66,7 +66,7 @@ impl Inner {
             tally: Tally::default(),
             warnings: Vec::new(),
             failing: BTreeMap::new(),
-            told: Told::default(),
+            reported: Reported::default(),
             events: Vec::new(),
         }
     }
@@ -84,7 +84,7 @@ impl Inner {
         Basis::unusable(began)
     }
 
-    /// Counts a read if it failed. Each new cause is told once.
+    /// Counts a read if it failed. Each new cause is reported once.
     pub fn note_read(&mut self, read: Read, error: Option<&CloudError>) {
         let Some(error) = error else {
             self.failing.remove(&read);

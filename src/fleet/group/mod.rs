@@ -1,13 +1,13 @@
-//! A node group: its books behind a lock that is never held across an await or a log line, and the ways in.
+//! A node group. All that changes in it is behind one lock, which is never held across an await or a log line.
 
 mod consequences;
 mod inner;
 mod membership;
 mod report;
+mod reported;
 mod requests;
 mod selection;
 mod tally;
-mod told;
 
 use std::sync::{Arc, Weak};
 
@@ -43,36 +43,36 @@ pub struct Group {
 
 /// Through which client a read went, and when it began.
 #[derive(Clone)]
-pub struct Asked {
+pub struct ReadStart {
     pub cloud: Arc<dyn Cloud>,
     pub began: Instant,
 }
 
-impl Asked {
+impl ReadStart {
     pub fn now(cloud: Arc<dyn Cloud>) -> Self {
         Self { cloud, began: Instant::now() }
     }
 }
 
 impl Group {
-    /// A group whose books are still empty. `first_placeholder` is above any that this id has had.
+    /// A group whose ledger is still empty. `first_placeholder` is above any that this id has had.
     pub(super) fn new(
         name: &str,
         handle: Arc<dyn GroupHandle>,
         first_placeholder: u64,
-        asked: &Asked,
+        start: &ReadStart,
         (source, shared, directory): (&Arc<Source>, &Arc<Shared>, &Arc<Directory<Group>>),
     ) -> Self {
         let id = source.group_id(name);
         let (overrides, rules) = shared.policy().for_group(&id);
-        let ledger = Ledger::new(PlaceholderIds::new(&id, shared.nonce, first_placeholder), rules, asked.began);
+        let ledger = Ledger::new(PlaceholderIds::new(&id, shared.nonce, first_placeholder), rules, start.began);
         Self {
             name: name.to_owned(),
             source: source.clone(),
             shared: shared.clone(),
             directory: Arc::downgrade(directory),
             templates: Templates::default(),
-            inner: Mutex::new(Inner::new(ledger, handle, asked.cloud.clone(), overrides)),
+            inner: Mutex::new(Inner::new(ledger, handle, start.cloud.clone(), overrides)),
             changed: Notify::new(),
             id,
         }
@@ -95,19 +95,19 @@ impl Group {
         self.inner.lock().handle.clone()
     }
 
-    pub(super) fn sighted(self: &Arc<Self>, id: &InstanceId, node: &str) {
+    pub(super) fn note_joined(self: &Arc<Self>, id: &InstanceId, node: &str) {
         self.update_quietly(|inner, now| {
-            inner.ledger.sighted(id, now);
+            inner.ledger.note_joined(id, now);
             inner.ledger.name_node(id, node);
         });
     }
 
     /// Takes in the answer to a read, unless the group has meanwhile moved to another client, or been dropped and ended.
-    pub(super) fn take_reading(&self, inner: &mut Inner, reading: Reading, asked: &Asked, now: Instant) -> Basis {
-        if !Arc::ptr_eq(&asked.cloud, &inner.cloud) || (inner.is_dropped && inner.ledger.is_gone()) {
-            return Basis::unusable(asked.began);
+    pub(super) fn take_reading(&self, inner: &mut Inner, reading: Reading, start: &ReadStart, now: Instant) -> Basis {
+        if !Arc::ptr_eq(&start.cloud, &inner.cloud) || (inner.is_dropped && inner.ledger.is_gone()) {
+            return Basis::unusable(start.began);
         }
-        let basis = inner.take_reading(reading, asked.began, now);
+        let basis = inner.take_reading(reading, start.began, now);
         self.templates.set_key(inner.ledger.cloud().template_key);
         self.review_warnings(inner);
         basis
@@ -134,7 +134,7 @@ impl Group {
         self.changed.notified()
     }
 
-    /// Changes the books and wakes whoever waits on them.
+    /// Changes the group and wakes whoever waits on it.
     pub(super) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Inner, Instant) -> T) -> T {
         let result = self.update_quietly(change);
         self.changed.notify_waiters();
@@ -147,7 +147,7 @@ impl Group {
         let result = change(&mut inner, now);
         let outbox = self.settle(&mut inner, now);
         drop(inner);
-        self.tell(outbox);
+        self.deliver(outbox);
         result
     }
 }

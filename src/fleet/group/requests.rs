@@ -33,12 +33,12 @@ impl Group {
         })
     }
 
-    /// Enters the deletes, then waits a little, and no longer than `patience`, to hear whether the cloud refuses.
+    /// Queues the deletes, then waits a little, and no longer than `patience`, to hear whether the cloud refuses.
     /// Dropping the future cancels only the wait.
     pub async fn delete(self: &Arc<Self>, nodes: &[Doomed], patience: Option<Duration>) -> Result<(), Refusal> {
         let directory = self.directory.upgrade();
         if let Some(node) = nodes.iter().find(|node| directory.as_ref().is_some_and(|it| it.is_disputed(&node.id))) {
-            return Err(Refusal::Stranger(node.id.clone()));
+            return Err(Refusal::NotInGroup(node.id.clone()));
         }
         let id = self.request(|inner, now| {
             inner.last_call += 1;
@@ -58,7 +58,7 @@ impl Group {
             group.update_quietly(|inner, now| {
                 let is_freed = inner.ledger.lift_holds(is_chosen, now) && !inner.ledger.is_held(now);
                 if is_freed {
-                    inner.told.held = false;
+                    inner.reported.held = false;
                     inner.events.push(Event::HoldEnded { released_by: Some(caller.to_owned()) });
                 }
                 is_freed

@@ -71,12 +71,12 @@ impl Group {
         }
     }
 
-    /// Has the ledger allow for another that was writing until `since`, in this server or in the one before.
+    /// Notes that another ledger, in this server or the previous one, may have been writing to the group until `since`.
     pub(in crate::fleet) fn take_over(self: &Arc<Self>, since: Instant) {
         self.update(|inner, _| inner.ledger.take_over(since, since + self.shared.lead.startup_wait()));
     }
 
-    /// Takes up the fleet's present policy.
+    /// Applies the fleet's present policy.
     pub(in crate::fleet) fn reconfigure(self: &Arc<Self>) {
         self.update(|inner, _| {
             let (overrides, rules) = self.shared.policy().for_group(&self.id);
@@ -106,7 +106,7 @@ impl Group {
         })
     }
 
-    /// Takes no more requests. It keeps the client that it has, for the writes that it owes.
+    /// Takes no more requests. It keeps the client that it has, for the writes that it has accepted.
     pub(in crate::fleet) fn drop_from_service(self: &Arc<Self>) {
         self.update(|inner, _| {
             if !std::mem::replace(&mut inner.is_dropped, true) && !inner.ledger.is_gone() {
@@ -115,14 +115,14 @@ impl Group {
         });
     }
 
-    /// Ends a dropped group once it owes nothing, or its old client has stopped working. Says whether it did.
+    /// Ends a dropped group once its writes are done, or its old client has stopped working. Says whether it did.
     pub(in crate::fleet) fn end_if_finished(self: &Arc<Self>) -> bool {
         self.is_dropped()
             && self.update(|inner, now| {
                 let ledger = &mut inner.ledger;
-                let owes_nothing = ledger.writes_in_flight() == 0 && !ledger.is_watching_give_back();
+                let is_done = ledger.writes_in_flight() == 0 && !ledger.is_watching_give_back();
                 let is_cut_off = ledger.is_frozen(now) && !ledger.is_writing();
-                let ends = inner.is_dropped && !ledger.is_gone() && (owes_nothing || is_cut_off);
+                let ends = inner.is_dropped && !ledger.is_gone() && (is_done || is_cut_off);
                 if ends {
                     self.shared.lead.note_handover(now);
                     ledger.close(now, now);

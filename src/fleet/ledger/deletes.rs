@@ -32,7 +32,7 @@ pub struct Deletes {
 
 struct Removal {
     stage: Stage,
-    /// What it was named as. Until it is sent, it is dropped if that turns out to be untrue.
+    /// The autoscaler's reason for the delete. Until it is sent, it is dropped if that reason turns out to be untrue.
     kind: NodeKind,
     /// The calls that named it and are waiting for their answer.
     waiting: Vec<CallId>,
@@ -53,7 +53,7 @@ struct Removal {
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Queued,
-    /// In a write that is on the wire or in doubt.
+    /// In a write that is being sent, or whose outcome is unknown.
     Sent(WriteId),
     /// Whatever reads say, the machine is deleting until `until`, which is not set while the write's operation runs.
     /// It `lingers` if the cloud's size turns out to count it for as long.
@@ -97,7 +97,7 @@ impl Deletes {
         self.all.get(id).is_some_and(|removal| !removal.is_pending())
     }
 
-    /// Whether the machine was named as a node that the autoscaler made up.
+    /// Whether the machine was named as a fake node: one that the autoscaler built from our list, and does not drain.
     pub fn is_clean_up(&self, id: &InstanceId) -> bool {
         self.all.get(id).is_some_and(|removal| removal.kind != NodeKind::Real)
     }
@@ -107,7 +107,7 @@ impl Deletes {
         count(self.all.values().filter(|removal| removal.is_pending()))
     }
 
-    /// Those that the size still counts.
+    /// Those that the cloud's size still counts.
     pub fn counted(&self) -> u32 {
         count(self.all.values().filter(|removal| removal.is_pending() || removal.lingers()))
     }
@@ -294,8 +294,8 @@ impl Deletes {
         });
     }
 
-    /// A delete that was accepted should show in a list, and one that has just failed should not.
-    pub fn is_trailed_by(&self, began: Instant, survivors: &HashSet<InstanceId>) -> bool {
+    /// Whether a list may be stale: it has a machine that was just deleted, or lacks one whose delete just failed.
+    pub fn may_be_missed_by(&self, began: Instant, survivors: &HashSet<InstanceId>) -> bool {
         self.all.iter().any(|(id, removal)| match removal.stage {
             Stage::Accepted { at, .. } => began < at + READ_LAG && survivors.contains(id),
             Stage::Queued => {
@@ -325,13 +325,18 @@ impl Deletes {
         how_many - left
     }
 
-    /// Drops the queued deletes of machines that are going anyway, on the word of a trusted read.
+    /// Drops the queued deletes of machines that are going anyway, as a trusted read has shown.
     pub fn drop_needless(&mut self, machines: &Machines) {
         self.all.retain(|id, removal| removal.stage != Stage::Queued || machines.is_staying(id));
     }
 
     /// Drops the queued clean-ups of machines that have turned out to be alive. Says whether there were any.
-    pub fn spare_the_living(&mut self, machines: &Machines, now: Instant, events: &mut Vec<Event>) -> bool {
+    pub fn cancel_clean_ups_of_live_machines(
+        &mut self,
+        machines: &Machines,
+        now: Instant,
+        events: &mut Vec<Event>,
+    ) -> bool {
         let is_alive = |id: &InstanceId, removal: &mut Removal| {
             removal.stage == Stage::Queued && machines.get(id).is_some_and(|(_, it)| it.is_spared_as(removal.kind, now))
         };
@@ -356,16 +361,16 @@ impl Deletes {
         true
     }
 
-    /// For a group that is gone. A write that is `on_the_wire` will have its own answer.
-    pub fn give_up_all(&mut self, on_the_wire: Option<WriteId>, events: &mut Vec<Event>) {
+    /// For a group that is gone. A write that is `being_sent` will have its own answer.
+    pub fn give_up_all(&mut self, being_sent: Option<WriteId>, events: &mut Vec<Event>) {
         let error = CloudError::refused("GroupGone", &Refusal::Gone.to_string());
-        let is_left = |removal: &Removal| removal.is_pending() && Some(removal.stage) != on_the_wire.map(Stage::Sent);
+        let is_left = |removal: &Removal| removal.is_pending() && Some(removal.stage) != being_sent.map(Stage::Sent);
         for id in self.all.iter().filter(|(_, it)| is_left(it)).map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.give_up(&id, &error, error.message(), events);
         }
     }
 
-    /// Refuses the calls that still wait for a delete, and tells of it if one has had its OK.
+    /// Refuses the calls that still wait for a delete, and reports it if one was already answered OK.
     fn give_up(&mut self, id: &InstanceId, error: &CloudError, cause: &str, events: &mut Vec<Event>) {
         let Some(removal) = self.all.shift_remove(id) else { return };
         if removal.is_promised {

@@ -12,7 +12,9 @@ pub type CallId = u64;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
+    /// The group now lists this machine.
     Claimed(InstanceId),
+    /// It no longer does.
     Released(InstanceId),
     /// A machine that we were asked for runs, this long after the request.
     Launched {
@@ -42,11 +44,11 @@ pub enum Event {
         id: InstanceId,
         cause: String,
     },
-    /// After a launch by name, the size is not what was launched would make it.
+    /// After a launch by name, the size did not rise by the machines that were launched.
     SizeDidNotFollow {
         expected: u32,
         shown: u32,
     },
-    /// A clean-up named a machine that turned out to be alive.
+    /// A machine that was to be deleted as failed or unregistered turned out to be alive.
     Spared(InstanceId),
 }

@@ -1,4 +1,4 @@
-//! Every write that the cloud may still act on, or that a read may still trail, and the size that follows from them.
+//! Every write that the cloud may still act on, or that a read may not show yet, and the size that follows from them.
 
 use std::{cmp::Ordering, time::Duration};
 
@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{counting::count, pace::Retry};
 use crate::{
     cloud::{CloudError, Growth, InstanceId, Order},
-    fleet::timing::{READ_LAG, YOUNG_READ},
+    fleet::timing::{FRESH_READ, READ_LAG},
 };
 
 pub type WriteId = u64;
@@ -30,15 +30,15 @@ pub enum Action {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// The size already counts `taken_up` of the `count` machines, which had been written off.
+    /// The size already counts `reused` of the `count` machines, which had been written off.
     Grow {
         count: u32,
-        taken_up: u32,
+        reused: u32,
     },
     Delete,
-    /// Lowers the size by capacity that never launched.
+    /// Lowers the size by capacity that never launched, and that the autoscaler no longer waits for.
     GiveBack,
-    /// Raises it again for a launch that slipped in.
+    /// Raises it again for a launch that began just as that capacity was given back.
     Restore,
 }
 
@@ -60,7 +60,7 @@ pub struct Journal {
     size: u32,
     /// A read that began before this is older than one that we trusted, or than our last write.
     current_from: Instant,
-    /// The server before us is one more writer whose outcome is unknown. From this time, reads show what it did.
+    /// From this time, reads show whatever the previous server wrote.
     predecessor_settled: Instant,
     /// The size in the latest read, believed or not.
     last_shown: u32,
@@ -76,10 +76,10 @@ pub struct Attempt {
     state: State,
     has_operation: bool,
     /// The last request that ended with an unknown outcome. It may land even after a repeat has succeeded.
-    lost: Option<Lost>,
+    unanswered: Option<Unanswered>,
     changes: Vec<SizeChange>,
     /// The size that reads showed as it began, if we did not believe them.
-    disputed: Option<u32>,
+    disbelieved_size: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +94,7 @@ enum State {
     Ended,
 }
 
-struct Lost {
+struct Unanswered {
     at: Instant,
     error: CloudError,
     repeat: Retry,
@@ -108,17 +108,20 @@ struct SizeChange {
 }
 
 impl Attempt {
-    /// For an attempt whose outcome is unknown: the error, and the time after which a read is the last word.
-    pub fn doubt(&self) -> Option<(&CloudError, Instant)> {
-        self.lost.as_ref().filter(|_| self.state == State::Unknown).map(|lost| (&lost.error, lost.at + READ_LAG))
+    /// For an attempt whose outcome is unknown: the error, and the time from which a read settles it.
+    pub fn unknown_outcome(&self) -> Option<(&CloudError, Instant)> {
+        self.unanswered
+            .as_ref()
+            .filter(|_| self.state == State::Unknown)
+            .map(|unanswered| (&unanswered.error, unanswered.at + READ_LAG))
     }
 
     pub fn next_repeat(&self) -> Option<Instant> {
-        self.lost.as_ref().map(|lost| lost.repeat.at)
+        self.unanswered.as_ref().map(|unanswered| unanswered.repeat.at)
     }
 
     fn lands_by(&self) -> Option<Instant> {
-        self.lost.as_ref().map(|lost| lost.at + READ_LAG)
+        self.unanswered.as_ref().map(|unanswered| unanswered.at + READ_LAG)
     }
 
     fn is_resize(&self) -> bool {
@@ -159,7 +162,7 @@ impl Journal {
         self.sending().is_some()
     }
 
-    pub fn in_doubt(&self) -> impl Iterator<Item = &Attempt> {
+    pub fn with_unknown_outcome(&self) -> impl Iterator<Item = &Attempt> {
         self.attempts.iter().filter(|attempt| attempt.state == State::Unknown)
     }
 
@@ -184,7 +187,7 @@ impl Journal {
         self.attempts.iter().filter(|attempt| attempt.is_resize()).filter_map(Attempt::lands_by).max()
     }
 
-    /// The one gate for an absolute size. `read_began` is of a trusted read that has ended this very moment, and
+    /// The one check of whether a size may be set now. `read_began` is of a trusted read that has just ended, and
     /// `repeats` names the write that this one would repeat. Gives the time by which the write must have left.
     pub fn may_set_size(
         &self,
@@ -212,15 +215,15 @@ impl Journal {
             return Err(WhyNot::MayLand { until });
         }
         let began = read_began.filter(|began| Some(*began) >= landed.max(started)).ok_or(WhyNot::NoTrustedRead)?;
-        match began + YOUNG_READ {
+        match began + FRESH_READ {
             _ if is_conditional => Ok(None),
             send_by if now <= send_by => Ok(Some(send_by)),
             _ => Err(WhyNot::OldRead(now - began)),
         }
     }
 
-    /// An operation may take fewer machines off the size than we reckon. If we reckon it back to where it was before
-    /// we grew, a read from before that growth would seem to agree.
+    /// Until when a stale read could pass for a current one. Say that we grew from 5 to 7, and expect a delete's
+    /// operation to bring that back to 5. It may take off fewer, yet a read from before the growth shows just that 5.
     fn misleading_until(&self) -> Option<Instant> {
         let lowered = |attempt: &Attempt| attempt.has_operation && attempt.changes.iter().any(|it| it.to < it.from);
         let undone = self.changes().filter(|change| change.from < change.to && self.size <= change.from);
@@ -237,8 +240,8 @@ impl Journal {
         self.is_superseded(began) || self.is_sending()
     }
 
-    /// Whether a read could show this size by trailing one of our accepted writes. Not only the size that we changed
-    /// it from is suspect: someone else may have set another just before, and a cloud may go down step by step.
+    /// Whether a read could show this size because it lags behind one of our accepted writes. It need not be the
+    /// size that we changed from: someone else may have set another just before, and a cloud may go down in steps.
     pub fn could_be_stale(&self, shown: u32) -> bool {
         self.changes().any(|change| match shown.cmp(&self.size) {
             // Also after a delete: if someone else has lowered the size, there is no telling if ours is in it yet.
@@ -249,12 +252,12 @@ impl Journal {
     }
 
     /// Whether a read that shows this size may be from before a write of ours.
-    pub fn is_trailed_by(&self, shown: u32) -> bool {
+    pub fn may_be_missed_by(&self, shown: u32) -> bool {
         if shown != self.size {
-            return self.in_doubt().next().is_some() || self.could_be_stale(shown);
+            return self.with_unknown_outcome().next().is_some() || self.could_be_stale(shown);
         }
-        // If the reads were right and we were not, our write has only made us agree with what they showed before it.
-        self.attempts.iter().any(|attempt| attempt.disputed == Some(shown) && !attempt.changes.is_empty())
+        // Reads showed this same size before our write, when we did not believe them. So this one may be as old.
+        self.attempts.iter().any(|attempt| attempt.disbelieved_size == Some(shown) && !attempt.changes.is_empty())
     }
 
     pub fn note_shown(&mut self, size: u32) {
@@ -277,7 +280,7 @@ impl Journal {
             if let State::Running { withdrawn, .. } = &mut attempt.state {
                 *withdrawn = withdrawn.saturating_add(fall);
             }
-            // The cloud has caught up. From here, only a replica that trails it could show an earlier size.
+            // The cloud has caught up. From here, only a lagging replica could show an earlier size.
             attempt.changes.iter_mut().for_each(|change| _ = change.shown_by.get_or_insert(now + READ_LAG));
         }
     }
@@ -292,9 +295,9 @@ impl Journal {
             first_sent: now,
             state,
             has_operation: false,
-            lost: None,
+            unanswered: None,
             changes: Vec::new(),
-            disputed: Some(self.last_shown).filter(|shown| *shown != self.size),
+            disbelieved_size: Some(self.last_shown).filter(|shown| *shown != self.size),
         });
         id
     }
@@ -303,20 +306,20 @@ impl Journal {
         self.edit(id, |attempt| attempt.state = State::Sending);
     }
 
-    /// Takes in that a request did not succeed, and says whether the write's outcome is unknown. The answer to a
+    /// Notes that a request did not succeed, and says whether the write's outcome is unknown. The answer to a
     /// repeat says nothing of the request before it.
     pub fn not_accepted(&mut self, id: WriteId, error: &CloudError, may_land: bool, now: Instant) -> bool {
         self.current_from = now;
-        let is_in_doubt = self.edit(id, |attempt| {
+        let is_unknown = self.edit(id, |attempt| {
             if may_land {
-                let repeat = attempt.lost.as_ref().map_or(Retry::at(now), |lost| lost.repeat);
-                attempt.lost = Some(Lost { at: now, error: error.clone(), repeat });
+                let repeat = attempt.unanswered.as_ref().map_or(Retry::at(now), |unanswered| unanswered.repeat);
+                attempt.unanswered = Some(Unanswered { at: now, error: error.clone(), repeat });
             }
-            attempt.lost.iter_mut().for_each(|lost| lost.repeat.back_off(now, error.retry_after()));
-            attempt.state = if attempt.lost.is_some() { State::Unknown } else { State::Ended };
-            attempt.lost.is_some()
+            attempt.unanswered.iter_mut().for_each(|unanswered| unanswered.repeat.back_off(now, error.retry_after()));
+            attempt.state = if attempt.unanswered.is_some() { State::Unknown } else { State::Ended };
+            attempt.unanswered.is_some()
         });
-        is_in_doubt == Some(true)
+        is_unknown == Some(true)
     }
 
     pub fn accepted(&mut self, id: WriteId, is_followed: bool, now: Instant) {
@@ -325,14 +328,14 @@ impl Journal {
         self.edit(id, |attempt| (attempt.state, attempt.has_operation) = (state, is_followed));
     }
 
-    /// Ends the doubt about a write, one way or the other, on the word of a read.
+    /// Ends a write whose outcome was unknown, once a read has shown whether it landed.
     pub fn settled(&mut self, id: WriteId) {
         self.edit(id, |attempt| attempt.state = State::Ended);
     }
 
-    /// For a write whose lost requests can no longer have any effect.
-    pub fn disarm(&mut self, id: WriteId) {
-        self.edit(id, |attempt| attempt.lost = None);
+    /// For a write whose unanswered requests can no longer have any effect.
+    pub fn forget_unanswered(&mut self, id: WriteId) {
+        self.edit(id, |attempt| attempt.unanswered = None);
     }
 
     /// Ends an operation, and gives how far the size fell while it ran.

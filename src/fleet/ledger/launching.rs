@@ -1,4 +1,4 @@
-//! Whether a group that the cloud can launch into may be grown that way, or must fall back to setting its size.
+//! Whether a group may go on launching machines by name, or must fall back to setting its size.
 
 use tokio::time::Instant;
 
@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Launching {
-    trust: Trust,
+    check: SizeCheck,
     /// When to ask again after a denial, and its words.
     denied: Option<(Instant, String)>,
     /// When the cloud last answered with machines.
@@ -19,7 +19,7 @@ pub struct Launching {
 
 /// No document says that a launch raises the size by just what it launched, so the first ones are checked.
 #[derive(Default)]
-enum Trust {
+enum SizeCheck {
     #[default]
     Untried,
     Unchecked(Unchecked),
@@ -32,15 +32,15 @@ pub struct Unchecked {
     until: Instant,
     pub launched: u32,
     pub failed: u32,
-    /// The machines of the latest launch. A read that lists one of them is not trailing it.
+    /// The machines of the latest launch. A read that lists one of them does not lag behind it.
     pub newest: Vec<InstanceId>,
 }
 
 impl Launching {
     /// Why the group has to grow by its size, if it does.
     pub fn fallback(&self) -> Option<&str> {
-        match self.trust {
-            Trust::SizeDoesNotFollow => Some("its size did not rise by the machines that were launched"),
+        match self.check {
+            SizeCheck::SizeDoesNotFollow => Some("its size did not rise by the machines that were launched"),
             _ => self.denied.as_ref().map(|(_, why)| why.as_str()),
         }
     }
@@ -61,15 +61,15 @@ impl Launching {
         if !machines.is_empty() {
             self.last_launch = Some(now);
         }
-        if matches!(self.trust, Trust::Untried) {
-            self.trust = Trust::Unchecked(Unchecked {
+        if matches!(self.check, SizeCheck::Untried) {
+            self.check = SizeCheck::Unchecked(Unchecked {
                 until: now + GIVE_BACK_WATCH,
                 launched: 0,
                 failed: 0,
                 newest: Vec::new(),
             });
         }
-        if let Trust::Unchecked(unchecked) = &mut self.trust {
+        if let SizeCheck::Unchecked(unchecked) = &mut self.check {
             unchecked.launched = unchecked.launched.saturating_add(count(machines));
             unchecked.failed = unchecked.failed.saturating_add(failed);
             if !machines.is_empty() {
@@ -83,15 +83,15 @@ impl Launching {
     }
 
     pub fn unchecked(&self) -> Option<&Unchecked> {
-        if let Trust::Unchecked(unchecked) = &self.trust { Some(unchecked) } else { None }
+        if let SizeCheck::Unchecked(unchecked) = &self.check { Some(unchecked) } else { None }
     }
 
-    /// `None` if someone else's change has left no telling.
+    /// `None` if someone else has changed the size too, so that this launch proves nothing.
     pub fn checked(&mut self, size_follows: Option<bool>) {
-        self.trust = match size_follows {
-            Some(true) => Trust::SizeFollows,
-            Some(false) => Trust::SizeDoesNotFollow,
-            None => Trust::Untried,
+        self.check = match size_follows {
+            Some(true) => SizeCheck::SizeFollows,
+            Some(false) => SizeCheck::SizeDoesNotFollow,
+            None => SizeCheck::Untried,
         };
     }
 }

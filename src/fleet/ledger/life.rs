@@ -19,7 +19,7 @@ pub struct Life {
     pub node: Option<Arc<str>>,
     /// When it was asked for, until it runs.
     asked: Option<Instant>,
-    /// It was named in a delete, or its loss has been told.
+    /// It was named in a delete, or its loss has been reported.
     is_expected_to_leave: bool,
 }
 

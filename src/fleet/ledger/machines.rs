@@ -21,12 +21,12 @@ pub enum Phase {
     Deleting,
 }
 
-/// Whether a node is real, or why the autoscaler made it up from an id in our list. They are ordered by how easily a
-/// delete is called off.
+/// Whether a node is real, or else why the autoscaler built a fake one from an id in our list. The later the kind, the
+/// more signs of life call its delete off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NodeKind {
     Real,
-    OtherMadeUp,
+    OtherFake,
     Unregistered,
     CreateError,
 }
@@ -59,7 +59,7 @@ pub struct Machine {
     pub phase: Phase,
     pub failure: Option<Failure>,
     pub life: Life,
-    last_sighted: Option<Instant>,
+    last_seen_as_node: Option<Instant>,
     /// It came of an increase that we were asked for, and has neither run nor failed yet.
     asked_for: bool,
     has_run: bool,
@@ -84,14 +84,14 @@ pub struct Absence<'a> {
     pub unreadable: u32,
     pub is_being_deleted: &'a dyn Fn(&InstanceId) -> bool,
     /// Whether its delete is wanted, accepted or not.
-    pub is_doomed: &'a dyn Fn(&InstanceId) -> bool,
+    pub is_to_be_deleted: &'a dyn Fn(&InstanceId) -> bool,
     pub is_recent: &'a dyn Fn(WriteId) -> bool,
 }
 
 impl Machine {
     fn new(id: InstanceId, asked_for: bool, life: Life) -> Self {
         let (phase, failure) = (Phase::Running, None);
-        Self { id, phase, failure, life, last_sighted: None, asked_for, has_run: false, announced: None }
+        Self { id, phase, failure, life, last_seen_as_node: None, asked_for, has_run: false, announced: None }
     }
 
     pub fn is_announced(&self) -> bool {
@@ -99,13 +99,13 @@ impl Machine {
     }
 
     pub fn has_joined(&self, now: Instant) -> bool {
-        self.last_sighted.is_some_and(|sighted| now < sighted + JOINED)
+        self.last_seen_as_node.is_some_and(|seen| now < seen + JOINED)
     }
 
     /// Whether the autoscaler's reason for deleting it, which it does without draining, no longer holds.
     pub fn is_spared_as(&self, kind: NodeKind, now: Instant) -> bool {
         match kind {
-            NodeKind::Real | NodeKind::OtherMadeUp => false,
+            NodeKind::Real | NodeKind::OtherFake => false,
             NodeKind::Unregistered => self.has_joined(now),
             NodeKind::CreateError => self.phase == Phase::Running || self.has_joined(now),
         }
@@ -118,7 +118,7 @@ impl Machine {
             InstanceState::Creating => (Phase::Creating, None),
             InstanceState::Running => (Phase::Running, None),
             InstanceState::Deleting => (Phase::Deleting, None),
-            InstanceState::FailedUnlessItRan(_) if self.has_run || self.last_sighted.is_some() => {
+            InstanceState::FailedUnlessItRan(_) if self.has_run || self.last_seen_as_node.is_some() => {
                 (Phase::Running, None)
             }
             InstanceState::Failed(failure) | InstanceState::FailedUnlessItRan(failure) => {
@@ -136,14 +136,14 @@ impl Machine {
         }
     }
 
-    /// What there is to tell now that a read has listed it.
+    /// What there is to report now that a read has listed it.
     fn review(&mut self, absence: &Absence<'_>, now: Instant) -> Option<Event> {
         match self.phase {
             Phase::Creating => None,
             Phase::Deleting => self.leaves(),
             Phase::Running => {
                 if absence.is_trusted {
-                    self.life.expect_to_leave((absence.is_doomed)(&self.id));
+                    self.life.expect_to_leave((absence.is_to_be_deleted)(&self.id));
                 }
                 self.life.runs(&self.id, now)
             }
@@ -176,8 +176,9 @@ impl Machines {
     }
 
     /// Entries that could not be read count too, or their capacity would look free.
-    pub fn staying(&self, is_doomed: impl Fn(&InstanceId) -> bool) -> u32 {
-        let known = self.listed.iter().filter(|(id, machine)| machine.phase != Phase::Deleting && !is_doomed(id));
+    pub fn staying(&self, is_to_be_deleted: impl Fn(&InstanceId) -> bool) -> u32 {
+        let known =
+            self.listed.iter().filter(|(id, machine)| machine.phase != Phase::Deleting && !is_to_be_deleted(id));
         let hidden = self.missing.values().filter(|missing| matches!(missing, Missing::Unreadable));
         count(known).saturating_add(self.unreadable.saturating_sub(count(hidden)))
     }
@@ -205,13 +206,13 @@ impl Machines {
     }
 
     /// Notes that the autoscaler asked about a real node, and how that node spells its id.
-    pub fn sighted(&mut self, id: &InstanceId, now: Instant) {
+    pub fn note_joined(&mut self, id: &InstanceId, now: Instant) {
         let Some(machine) = self.listed.get_mut(id) else { return };
-        machine.last_sighted = Some(now);
+        machine.last_seen_as_node = Some(now);
         if machine.id.as_str() != id.as_str() {
             machine.id = id.clone();
         }
-        // The node has outrun the cloud's list.
+        // Its node has joined before any read has listed it.
         if matches!(machine.announced, Some((_, false))) {
             (machine.phase, machine.asked_for) = (Phase::Running, false);
         }
@@ -221,7 +222,8 @@ impl Machines {
         self.listed.get_mut(id).map(|machine| &mut machine.life)
     }
 
-    /// Lists the machines that the answer to a write has named. `requests` are the times when they were asked for.
+    /// Lists the machines that the answer to a write has named, before any read shows them.
+    /// `requests` are the times when they were asked for.
     pub fn announce(
         &mut self,
         ids: &[InstanceId],
@@ -246,7 +248,7 @@ impl Machines {
     pub fn retract(&mut self, write: WriteId, now: Instant, events: &mut Vec<Event>) -> u32 {
         self.remove(now, events, |_, machine| {
             let announced = machine.announced.take_if(|(by, _)| *by == write);
-            announced.is_some_and(|(_, was_listed)| !was_listed) && machine.last_sighted.is_none()
+            announced.is_some_and(|(_, was_listed)| !was_listed) && machine.last_seen_as_node.is_none()
         })
     }
 

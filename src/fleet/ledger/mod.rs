@@ -1,6 +1,7 @@
-//! One group's books: what the cloud last said, plus what we have promised since. It does no I/O and has no clock.
+//! Our record of one group: what the cloud last said, plus what we have promised since.
+//! It does no I/O and has no clock.
 //!
-//! The books have parts that each own their state and know nothing of the others:
+//! Its parts each own their state:
 //!
 //! - [`journal`]: our recent writes, and the size that the group has once they are counted
 //! - [`machines`]: what the cloud lists, each with its [`life`]
@@ -10,8 +11,8 @@
 //! - [`rules`]: what the configuration allows
 //! - [`seen`], [`hold`] and [`pace`]: the rest of the last read, the pause after a shortage, and when to try again
 //!
-//! The ledger passes news between them: [`requests`], [`reads`] and the [`outcomes`] of writes. From the parts follow
-//! the [`plan`] and the [`report`]. After every change, [`Ledger::balance`] makes this true again:
+//! They change with [`requests`], [`reads`] and the [`outcomes`] of writes. From them follow the next write, in
+//! [`plan`], and our answers, in [`report`]. After every change, [`Ledger::balance`] makes this true again:
 //!
 //! ```text
 //! size = machines that stay + deletes that the size still counts + slots that are awaited or written off
@@ -70,7 +71,7 @@ pub use self::{
 };
 use super::{
     Refusal,
-    timing::{RELAUNCH, UNSENT_INCREASE},
+    timing::{LAUNCH_DEADLINE, UNSENT_INCREASE},
 };
 use crate::cloud::{Failure, FailureKind, Growth};
 
@@ -89,7 +90,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Empty books, to be filled by a read that began at `began`.
+    /// An empty ledger, to be filled by a read that began at `began`.
     pub fn new(placeholder_ids: PlaceholderIds, rules: Rules, began: Instant) -> Self {
         Self {
             rules,
@@ -152,7 +153,8 @@ impl Ledger {
             self.fail_slots(&cause, now, is_overdue);
         }
         if self.slots.any_unfailed(|slot| slot.has_missed_launch(now)) {
-            let message = format!("the cloud wants this machine, but began no launch in {} s", RELAUNCH.as_secs());
+            let message =
+                format!("the cloud wants this machine, but began no launch in {} s", LAUNCH_DEADLINE.as_secs());
             let failure = Failure::new(FailureKind::Other, "NoLaunch", &message);
             self.fail_slots(&failure, now, |slot| slot.has_missed_launch(now));
         }

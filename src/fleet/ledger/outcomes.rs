@@ -18,7 +18,7 @@ impl Ledger {
         self.journal.is_sending()
     }
 
-    /// Takes in the cloud's answer to the write that is on the wire.
+    /// Takes in the cloud's answer to the write that is being sent.
     pub fn write_ended(&mut self, result: Result<&Accepted, &CloudError>, now: Instant) {
         let Some((write, purpose)) = self.journal.sending().map(|attempt| (attempt.id, attempt.purpose)) else {
             return;
@@ -34,26 +34,26 @@ impl Ledger {
                 }
             }
             Err(error) => {
-                let is_in_doubt = self.journal.not_accepted(write, error, error.kind == ErrorKind::Unknown, now);
+                let is_unknown = self.journal.not_accepted(write, error, error.kind == ErrorKind::Unknown, now);
                 match purpose {
-                    Purpose::Delete if is_in_doubt => {}
+                    Purpose::Delete if is_unknown => {}
                     Purpose::Delete => {
                         self.deletes.not_deleted(&self.deletes.sent_in(write), write, error, now, &mut self.events);
                     }
-                    _ => self.size_not_accepted(write, purpose, error, is_in_doubt, now),
+                    _ => self.size_not_accepted(write, purpose, error, is_unknown, now),
                 }
             }
         }
         self.balance(now);
     }
 
-    /// Once a write has changed a group whose sizes are conditional, a lost request for it can do nothing more.
+    /// Once a write has changed a group whose sizes are conditional, an unanswered request for it can do nothing more.
     fn confirm(&mut self, write: WriteId) {
         let changes_nothing = |action: &Action| matches!(action, Action::Resize { from, to } if from == to);
         if self.seen.state().style.growth == Growth::Conditional
             && self.journal.get(write).is_some_and(|attempt| !changes_nothing(&attempt.action))
         {
-            self.journal.disarm(write);
+            self.journal.forget_unanswered(write);
         }
     }
 
@@ -86,12 +86,12 @@ impl Ledger {
             self.pace.growth_accepted(now);
         }
         match purpose {
-            Purpose::Grow { count, taken_up } => {
+            Purpose::Grow { count, reused } => {
                 let added = count.saturating_sub(not_created);
                 // Some of what is missing may have been retired meanwhile.
                 let missed = self.slots.sent().saturating_sub(added).min(not_created);
                 self.not_created(&accepted.not_created[..missed as usize], zone.as_deref(), now);
-                self.slots.accept(write, added, taken_up, first_sent, now);
+                self.slots.accept(write, added, reused, first_sent, now);
                 self.machines.announce(&accepted.created, write, self.slots.times_asked(), now, &mut self.events);
                 if zone.is_some() {
                     self.launching.launched(&accepted.created, not_created, now);
@@ -106,7 +106,8 @@ impl Ledger {
         }
     }
 
-    /// Takes the newest slots out of a write, one for each error. They get another try unless there is no hope.
+    /// Takes the newest slots out of a write, one for each error. They are tried again if the error may pass,
+    /// or if another zone is left.
     fn not_created(&mut self, errors: &[CloudError], zone: Option<&str>, now: Instant) {
         for errors in errors.chunk_by(|one, next| one == next) {
             let (error, mut older) = (&errors[0], self.slots.sent().saturating_sub(count(errors)));
@@ -129,18 +130,18 @@ impl Ledger {
         write: WriteId,
         purpose: Purpose,
         error: &CloudError,
-        is_in_doubt: bool,
+        is_unknown: bool,
         now: Instant,
     ) {
         match purpose {
             _ if error.may_pass() => self.pace.growth_set_back(error, now),
-            Purpose::Grow { .. } if is_in_doubt => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
+            Purpose::Grow { .. } if is_unknown => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
             Purpose::Grow { count, .. } => self.growth_refused(write, count, error, now),
             Purpose::GiveBack => self.slots.stop_giving_back(),
             Purpose::Restore => self.slots.stop_watching(u32::MAX),
             Purpose::Delete => {}
         }
-        if !is_in_doubt {
+        if !is_unknown {
             self.slots.unsend(u32::MAX, now);
         }
     }
@@ -166,12 +167,12 @@ impl Ledger {
     }
 
     /// Lets a read say whether writes with an unknown outcome were carried out.
-    pub(super) fn settle_doubts(&mut self, shown: &Shown, now: Instant) {
-        let doubts = self.journal.in_doubt().filter_map(|attempt| {
-            let (error, last_word_from) = attempt.doubt()?;
-            Some((attempt.id, attempt.purpose, (shown.began >= last_word_from).then(|| error.clone())))
+    pub(super) fn settle_unknown_outcomes(&mut self, shown: &Shown, now: Instant) {
+        let unknown = self.journal.with_unknown_outcome().filter_map(|attempt| {
+            let (error, conclusive_from) = attempt.unknown_outcome()?;
+            Some((attempt.id, attempt.purpose, (shown.began >= conclusive_from).then(|| error.clone())))
         });
-        for (write, purpose, never_landed) in doubts.collect::<Vec<_>>() {
+        for (write, purpose, never_landed) in unknown.collect::<Vec<_>>() {
             match purpose {
                 Purpose::Delete => self.settle_deletes(write, shown, never_landed.as_ref(), now),
                 _ => self.settle_size(write, shown, never_landed.as_ref(), now),
@@ -228,7 +229,7 @@ impl Ledger {
                 self.delete_ended(write, Some("newer operations kept cutting the delete short"), now);
             }
             (Purpose::Grow { count, .. }, Progress::Failed(failure)) => {
-                // A size answers for earlier growth too.
+                // A size includes earlier growth, so its failure concerns that too.
                 let concerns = |from: WriteId| from == write || (is_absolute && from < write);
                 self.growth_failed(write, count, failure, |slot| slot.awaited_from().is_some_and(concerns), now);
                 self.blame_failed_growth(withdrawn, now);

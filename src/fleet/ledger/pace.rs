@@ -68,7 +68,7 @@ impl Pace {
     }
 
     pub fn read_failed(&mut self, error: &CloudError, now: Instant) {
-        self.blame(error.code(), error);
+        self.note_obstacle(error.code(), error);
         if let Some(wait) = error.retry_after() {
             self.reads_quiet_until = now + wait;
         }
@@ -78,6 +78,7 @@ impl Pace {
         (self.read, self.is_growths_turn) = (Retry::at(now), is_delete);
     }
 
+    /// For when there is nothing left to send.
     pub fn rest(&mut self, now: Instant) {
         (self.read, self.is_growths_turn, self.obstacle) = (Retry::at(now), false, None);
     }
@@ -95,11 +96,11 @@ impl Pace {
     }
 
     pub fn growth_set_back(&mut self, error: &CloudError, now: Instant) {
-        self.blame(error.code(), error);
+        self.note_obstacle(error.code(), error);
         self.growth.back_off(now, error.retry_after());
     }
 
-    pub fn blame(&mut self, code: &str, obstacle: impl ToString) {
+    pub fn note_obstacle(&mut self, code: &str, obstacle: impl ToString) {
         self.obstacle = Some((code.to_owned(), obstacle.to_string()));
     }
 

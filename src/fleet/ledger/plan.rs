@@ -79,21 +79,22 @@ impl Ledger {
         Step::Wait([read_at, size_stall.ends(), delete_stall.ends()].into_iter().flatten().min())
     }
 
-    /// Whether a write is owed, on the wire or in doubt.
+    /// Whether a write is waiting, is being sent, or has an unknown outcome.
     pub fn has_work(&self) -> bool {
         self.is_writing()
             || !self.is_gone()
-                && (self.journal.in_doubt().next().is_some()
+                && (self.journal.with_unknown_outcome().next().is_some()
                     || self.deletes.pending() > 0
                     || self.next_purpose(None).is_some())
     }
 
-    /// Whether a launch may yet turn out to have slipped in as capacity was given back.
+    /// Whether a launch may yet turn out to have begun just as its capacity was given back.
     pub fn is_watching_give_back(&self) -> bool {
         self.slots.given_back() > 0
     }
 
-    /// Deletes wait while growth is read for, and while it is they that keep a read from being good enough.
+    /// Whether deletes must wait although the size cannot be set yet. They do while its read is due, and while earlier
+    /// deletes are what holds it up, or a stream of deletes would starve it.
     fn keeps_turn(&self, stall: Stall, basis: Option<Basis>, now: Instant) -> bool {
         let waits_for_deletes = self.journal.has_unsettled_delete(now);
         match (stall, basis.map(|basis| basis.trust)) {
@@ -101,7 +102,7 @@ impl Ledger {
             (Stall::Gate(WhyNot::NoTrustedRead), None) => {
                 self.pace.next_read() <= now || (waits_for_deletes && self.pace.reads_are_allowed(now))
             }
-            (Stall::Gate(WhyNot::NoTrustedRead), Some(Trust::Trailing | Trust::Trusted)) => waits_for_deletes,
+            (Stall::Gate(WhyNot::NoTrustedRead), Some(Trust::Stale | Trust::Trusted)) => waits_for_deletes,
             _ => false,
         }
     }
@@ -110,8 +111,10 @@ impl Ledger {
         match stall {
             // Either no read has been tried yet, or its own error is the better explanation.
             Stall::Gate(WhyNot::NoTrustedRead) if basis.is_none_or(|basis| basis.trust == Trust::Unusable) => {}
-            Stall::Gate(why) => self.pace.blame("NotSent", why),
-            Stall::NoRoom => self.pace.blame("AboveMax", "the group is at its max until the cloud accepts its deletes"),
+            Stall::Gate(why) => self.pace.note_obstacle("NotSent", why),
+            Stall::NoRoom => {
+                self.pace.note_obstacle("AboveMax", "the group is at its max until the cloud accepts its deletes")
+            }
             Stall::Until(_) => {}
         }
     }
@@ -137,7 +140,7 @@ impl Ledger {
             return Err(Stall::Until(Some(until)));
         }
         let style = self.seen.state().style;
-        let repeat = self.journal.in_doubt().filter(|_| style.delete_is_repeatable).find_map(|attempt| {
+        let repeat = self.journal.with_unknown_outcome().filter(|_| style.delete_is_repeatable).find_map(|attempt| {
             let Action::Delete(ids) = &attempt.action else { return None };
             let at = attempt.next_repeat()?.max(now);
             (at < attempt.first_sent + REPEAT_DELETE && self.deletes.may_repeat(ids)).then_some((attempt, at))
@@ -149,13 +152,13 @@ impl Ledger {
         }
     }
 
-    fn size_in_doubt(&self) -> Option<&Attempt> {
-        self.journal.in_doubt().find(|attempt| attempt.purpose != Purpose::Delete)
+    fn unknown_size_write(&self) -> Option<&Attempt> {
+        self.journal.with_unknown_outcome().find(|attempt| attempt.purpose != Purpose::Delete)
     }
 
     /// Why the size should change next, if it should.
     fn next_purpose(&self, basis: Option<Basis>) -> Option<Purpose> {
-        if let Some(attempt) = self.size_in_doubt() {
+        if let Some(attempt) = self.unknown_size_write() {
             return Some(attempt.purpose);
         }
         if self.endangered_machines(basis) > 0 {
@@ -172,42 +175,42 @@ impl Ledger {
         let wanted = self.search.next(unsent).0.min(growth.batch().unwrap_or(u32::MAX));
         // Room that a delete will make is there only once the cloud has accepted it.
         let room = self.seen.state().bounds.max.saturating_sub(self.journal.size());
-        let taken_up = match growth {
+        let reused = match growth {
             // A launch answers at once, while the cloud may take minutes to try written-off capacity again.
             Growth::Launched { .. } if room > 0 => 0,
             _ => wanted.min(self.slots.written_off()),
         };
-        Purpose::Grow { count: wanted.min(taken_up + room), taken_up }
+        Purpose::Grow { count: wanted.min(reused + room), reused }
     }
 
     fn plan_size(&self, purpose: Purpose, basis: Option<Basis>, now: Instant) -> Plan {
-        let (growth, in_doubt) = (self.growth(), self.size_in_doubt());
+        let (growth, unknown) = (self.growth(), self.unknown_size_write());
         let due = self.pace.earliest_growth(false);
         match purpose {
             Purpose::Grow { count: 0, .. } => return Err(Stall::NoRoom),
-            _ if in_doubt.is_some_and(|attempt| !self.is_worth_repeating(attempt, basis)) => return Err(NOTHING_TO_DO),
+            _ if unknown.is_some_and(|attempt| !self.is_worth_repeating(attempt, basis)) => return Err(NOTHING_TO_DO),
             _ if now < due => return Err(Stall::Until(Some(due))),
             _ => {}
         }
         let is_enough =
             |basis: &Basis| basis.trust == Trust::Trusted && (basis.has_launches || purpose != Purpose::GiveBack);
-        let (read_began, repeats) = (basis.filter(is_enough).map(|it| it.began), in_doubt.map(|attempt| attempt.id));
+        let (read_began, repeats) = (basis.filter(is_enough).map(|it| it.began), unknown.map(|attempt| attempt.id));
 
-        let action = match (in_doubt, purpose, growth) {
+        let action = match (unknown, purpose, growth) {
             (Some(attempt), ..) => attempt.action.clone(),
-            (None, Purpose::Grow { count, taken_up }, Growth::Named { .. } | Growth::Launched { .. }) => {
-                // Written-off capacity is taken up in place of new, so we must be sure that the cloud still wants it.
-                if taken_up > 0 && read_began.is_none() {
+            (None, Purpose::Grow { count, reused }, Growth::Named { .. } | Growth::Launched { .. }) => {
+                // Written-off capacity is reused in place of new, so we must be sure that the cloud still wants it.
+                if reused > 0 && read_began.is_none() {
                     return Err(Stall::Gate(WhyNot::NoTrustedRead));
                 }
                 let zone = self.search.next(count).1.map(str::to_owned);
                 let taken =
                     if matches!(growth, Growth::Named { .. }) { self.machines.names_taken() } else { Vec::new() };
-                Action::Create(Order { count: count - taken_up, zone, taken })
+                Action::Create(Order { count: count - reused, zone, taken })
             }
             (None, ..) => Action::Resize { from: self.journal.size(), to: self.size_for(purpose, basis) },
         };
-        let read_is_young_until = match action {
+        let read_is_fresh_until = match action {
             Action::Resize { .. } => {
                 self.journal.may_set_size(growth, read_began, repeats, now).map_err(Stall::Gate)?
             }
@@ -219,7 +222,7 @@ impl Ledger {
         };
         let oldest = self.slots.placeholders().find(|slot| slot.is_unsent() || slot.is_sent());
         let is_wanted_until = oldest.filter(|_| matches!(purpose, Purpose::Grow { .. })).map(self.send_deadline());
-        Ok(Draft { purpose, action, repeats, send_by: read_is_young_until.into_iter().chain(is_wanted_until).min() })
+        Ok(Draft { purpose, action, repeats, send_by: read_is_fresh_until.into_iter().chain(is_wanted_until).min() })
     }
 
     /// Whether a write whose outcome is unknown is still wanted, and would be computed the same again.
@@ -238,11 +241,11 @@ impl Ledger {
             }
     }
 
-    /// Every absolute size that we write comes from here.
+    /// Every size that we set comes from here.
     fn size_for(&self, purpose: Purpose, basis: Option<Basis>) -> u32 {
         let size = self.journal.size();
         match purpose {
-            Purpose::Grow { count, taken_up } => size + count - taken_up,
+            Purpose::Grow { count, reused } => size + count - reused,
             Purpose::Restore => size + self.endangered_machines(basis),
             Purpose::GiveBack => size - self.spare_capacity(),
             Purpose::Delete => size,

@@ -9,16 +9,16 @@ use std::collections::HashSet;
 use tokio::time::Instant;
 
 use super::{
-    Event, Ledger, Phase, counting::count, launching::Unchecked, machines::Absence, seen::Rumour, slots::Change,
+    Event, Ledger, Phase, counting::count, launching::Unchecked, machines::Absence, seen::BadNews, slots::Change,
 };
 use crate::cloud::{CloudError, ErrorKind, GroupState, Instance, InstanceId, InstanceState, Launches};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Trust {
-    /// It began after our last write ended, and shows no sign of trailing it.
+    /// It began after our last write ended, and shows no sign of lagging behind it.
     Trusted,
     /// It may be from before a write of ours.
-    Trailing,
+    Stale,
     /// It failed, left out the machines, or brought bad news for the first time.
     Unusable,
 }
@@ -41,7 +41,7 @@ impl Basis {
 /// What a read shows, as far as the fate of our writes goes.
 pub(super) struct Shown {
     pub size: u32,
-    /// Those of the machines that we are deleting which it does not show as going or gone.
+    /// The machines that we are deleting, and that it does not show as going or gone.
     pub survivors: HashSet<InstanceId>,
     pub began: Instant,
 }
@@ -61,11 +61,14 @@ impl Ledger {
         let machines = count(staying.clone());
         let survivors = staying.map(|instance| &instance.id).filter(|id| self.deletes.contains(id)).cloned().collect();
         let shown = Shown { size, survivors, began };
-        // Just after giving capacity back it is what we are watching for, and there is no time to lose.
+        // A size below the machines needs a second read, except just after we lowered it: raising it again is urgent.
         let is_low = size < machines && !(self.is_watching_give_back() && size == self.journal.size());
-        let is_confirmed = self.seen.confirms(is_low.then_some(Rumour::LowSize(size)), began, now);
+        let is_confirmed = self.seen.confirms(is_low.then_some(BadNews::LowSize(size)), began, now);
         if is_low && !is_confirmed && self.seen.was_ever_listed() {
-            self.pace.blame("NotSent", "no two reads in a row agree on the group's size, which is below its machines");
+            self.pace.note_obstacle(
+                "NotSent",
+                "no two reads in a row agree on the group's size, which is below its machines",
+            );
             self.take_in(&shown, instances, false, now);
             return Basis::unusable(began);
         }
@@ -92,7 +95,7 @@ impl Ledger {
     fn check_launches(&mut self, shown: &Shown, instances: &[Instance], machines: u32, now: Instant) {
         let Some(Unchecked { launched, failed, newest, .. }) = self.launching.unchecked() else { return };
         let is_current = !self.journal.has_overtaken(shown.began)
-            && self.journal.in_doubt().next().is_none()
+            && self.journal.with_unknown_outcome().next().is_none()
             && !self.journal.has_unsettled_delete(shown.began)
             && instances.iter().any(|instance| newest.contains(&instance.id));
         if !is_current {
@@ -116,11 +119,11 @@ impl Ledger {
     fn judge(&mut self, shown: &Shown, now: Instant) -> Trust {
         self.journal.forget_before(shown.began);
         self.deletes.forget_before(shown.began, &shown.survivors, &mut self.events);
-        self.settle_doubts(shown, now);
-        let trails = self.journal.has_overtaken(shown.began)
-            || self.journal.is_trailed_by(shown.size)
-            || self.deletes.is_trailed_by(shown.began, &shown.survivors);
-        if trails { Trust::Trailing } else { Trust::Trusted }
+        self.settle_unknown_outcomes(shown, now);
+        let is_stale = self.journal.has_overtaken(shown.began)
+            || self.journal.may_be_missed_by(shown.size)
+            || self.deletes.may_be_missed_by(shown.began, &shown.survivors);
+        if is_stale { Trust::Stale } else { Trust::Trusted }
     }
 
     fn take_in(&mut self, shown: &Shown, instances: Vec<Instance>, is_trusted: bool, now: Instant) {
@@ -130,7 +133,7 @@ impl Ledger {
             size_fell_by: self.journal.size().saturating_sub(shown.size),
             unreadable: self.seen.state().unreadable,
             is_being_deleted: &|id| self.deletes.is_accepted(id),
-            is_doomed: &|id| self.deletes.contains(id),
+            is_to_be_deleted: &|id| self.deletes.contains(id),
             is_recent: &|write| self.journal.get(write).is_some(),
         };
         let requests = self.seen.was_ever_listed().then(|| self.slots.times_asked());
@@ -139,7 +142,7 @@ impl Ledger {
         for (failure, asked_for) in &news.failures {
             self.launches_failed(1, failure, *asked_for, now);
         }
-        self.deletes.spare_the_living(&self.machines, now, &mut self.events);
+        self.deletes.cancel_clean_ups_of_live_machines(&self.machines, now, &mut self.events);
         let withdrawn = if is_trusted { self.adopt_size(shown, now) } else { 0 };
         self.balance_after(Change { withdrawn, lost_launches: news.lost }, now);
         self.blame_failed_growth(withdrawn, now);
@@ -180,7 +183,7 @@ impl Ledger {
     }
 
     pub(super) fn needs_second_read(&self) -> bool {
-        self.seen.has_rumour() || self.machines.any_in_question()
+        self.seen.has_unconfirmed_bad_news() || self.machines.any_in_question()
     }
 
     pub fn read_failed(&mut self, error: &CloudError, now: Instant) {
@@ -189,8 +192,8 @@ impl Ledger {
 
     /// Takes in a read that found no group, and says whether that is news.
     pub fn observe_gone(&mut self, began: Instant, now: Instant) -> bool {
-        let is_confirmed = self.seen.confirms(Some(Rumour::Gone), began, now);
-        self.pace.blame("NotSent", "a read did not find the group");
+        let is_confirmed = self.seen.confirms(Some(BadNews::Gone), began, now);
+        self.pace.note_obstacle("NotSent", "a read did not find the group");
         if self.is_gone() || !is_confirmed || self.journal.is_superseded(began) {
             return false;
         }

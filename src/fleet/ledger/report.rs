@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Hold, Ledger, Life, Phase, counting::count, placeholder_group};
 use crate::{
     cloud::{Bounds, Failure, GroupState, InstanceId},
-    fleet::timing::{CLOSE_WATCH, EASED_POLL, FAST_POLL, FREEZE, LONG_WATCH, REMEMBER_GONE},
+    fleet::timing::{CLOSE_WATCH, FAST_POLL, FREEZE, LONG_WATCH, REMEMBER_GONE, SLOW_POLL},
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -178,7 +178,7 @@ impl Ledger {
         self.slots.ids().next()
     }
 
-    /// Writes that are owed, on the wire, in doubt or running as operations.
+    /// The operations that are running, plus one if any write is waiting, is being sent or has an unknown outcome.
     pub fn writes_in_flight(&self) -> u32 {
         u32::from(self.has_work()) + self.journal.running()
     }
@@ -213,7 +213,7 @@ impl Ledger {
         if touched.is_some_and(|touched| now < touched + CLOSE_WATCH) {
             Some(FAST_POLL)
         } else {
-            (now < watched_from + LONG_WATCH && is_unsettled()).then_some(EASED_POLL)
+            (now < watched_from + LONG_WATCH && is_unsettled()).then_some(SLOW_POLL)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the autoscaler asks for. A request is checked whole, then entered; nothing is sent from here.
+//! What the autoscaler asks for. A request is checked whole, then recorded; nothing is sent from here.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -13,6 +13,7 @@ use crate::{
     },
 };
 
+/// A node that a `DeleteNodes` call names.
 #[derive(Debug, Clone)]
 pub struct Doomed {
     pub id: InstanceId,
@@ -20,7 +21,7 @@ pub struct Doomed {
 }
 
 impl Ledger {
-    /// `quiet` is for how long the cloud has asked not to get such calls, whichever group it told.
+    /// `quiet` is what is left of the cloud's `Retry-After` for such calls, whichever group's call it answered.
     pub fn increase(&mut self, delta: u32, all_or_nothing: bool, quiet: Duration, now: Instant) -> Result<(), Refusal> {
         if self.is_gone() {
             return Err(Refusal::Gone);
@@ -62,15 +63,15 @@ impl Ledger {
         self.slots.any_unfailed(|slot| slot.is_unsent() || slot.is_sent())
     }
 
-    /// Retires up to `how_many` placeholders: the failed ones, and then the newest.
+    /// Removes up to `how_many` placeholders: the failed ones, and then the newest.
     pub fn decrease(&mut self, how_many: u32, now: Instant) {
-        let (failed, hopeful): (Vec<_>, Vec<_>) = self.slots.placeholders().partition(|slot| slot.failure.is_some());
-        let in_order = failed.into_iter().chain(hopeful.into_iter().rev());
+        let (failed, unfailed): (Vec<_>, Vec<_>) = self.slots.placeholders().partition(|slot| slot.failure.is_some());
+        let in_order = failed.into_iter().chain(unfailed.into_iter().rev());
         let chosen: Vec<_> = in_order.take(how_many as usize).map(|slot| slot.id.clone()).collect();
         self.retire(&chosen.iter().collect(), now);
     }
 
-    /// Enters a delete of all these nodes or of none. Unless an event refuses the call, it must be ended with
+    /// Queues a delete of all these nodes or of none. Unless an event refuses the call, it must be ended with
     /// [`Ledger::answer_ok`].
     pub fn delete(&mut self, nodes: &[Doomed], call: CallId, quiet: Duration, now: Instant) -> Result<(), Refusal> {
         let machines = self.machines_to_delete(nodes, now)?;
@@ -98,7 +99,7 @@ impl Ledger {
             } else if self.deletes.contains(id) {
                 self.deletes.ask(id, *kind, call, now);
             } else if *kind == NodeKind::Real {
-                self.machines.sighted(id, now);
+                self.machines.note_joined(id, now);
             }
         }
         for (id, kind) in &machines {
@@ -117,7 +118,7 @@ impl Ledger {
             if self.deletes.contains(id) || self.slots.ids().could_have_made(id) || self.has_just_lost(id) {
                 continue;
             }
-            let (id, machine) = self.machines.get(id).ok_or_else(|| Refusal::Stranger(id.clone()))?;
+            let (id, machine) = self.machines.get(id).ok_or_else(|| Refusal::NotInGroup(id.clone()))?;
             if !machine.is_spared_as(*kind, now) && machine.phase != Phase::Deleting {
                 machines.insert(id.clone(), *kind);
             }
@@ -147,9 +148,11 @@ impl Ledger {
     }
 
     /// Notes that the autoscaler asked about a real node, and how that node spells its id.
-    pub fn sighted(&mut self, id: &InstanceId, now: Instant) {
-        self.machines.sighted(id, now);
-        if self.deletes.is_clean_up(id) && self.deletes.spare_the_living(&self.machines, now, &mut self.events) {
+    pub fn note_joined(&mut self, id: &InstanceId, now: Instant) {
+        self.machines.note_joined(id, now);
+        if self.deletes.is_clean_up(id)
+            && self.deletes.cancel_clean_ups_of_live_machines(&self.machines, now, &mut self.events)
+        {
             self.balance(now);
         }
     }

@@ -99,13 +99,14 @@ impl Search {
 }
 
 impl Probe {
-    /// Half-way by ratio, but enough to end the search if it is refused. That takes at most five tries in 1,000.
+    /// The geometric mean of what fits and what might, but enough to end the search if it is refused.
+    /// That takes at most five tries in 1,000.
     fn next_try(&self) -> u32 {
         let half_way = (u64::from(self.found.max(1)) * u64::from(self.found + self.at_most)).isqrt() as u32;
         half_way.saturating_sub(self.found).max(self.found + 1).min(self.at_most)
     }
 
-    /// Once no more could fit than has been found, at least half has been.
+    /// Ends the search once what might still fit is no more than was found, so that at least half of the room is used.
     fn verdict(&self) -> Option<Failure> {
         (self.at_most <= self.found).then(|| self.cause.clone())
     }

@@ -14,20 +14,20 @@ pub struct Seen {
     wants_launches: bool,
     /// When the cloud last answered a read, believable or not.
     heard: Instant,
-    /// When the latest read began that listed the machines and was not doubted.
+    /// When the latest read began that listed the machines, other than one that was set aside as bad news.
     listed: Option<Instant>,
     /// Reads that began before this may lack another server's writes.
     outdated_until: Instant,
     /// The group's version at that read, if nothing was happening in it.
     idle_version: Option<u64>,
     /// Bad news that one read has brought, and when that read ended.
-    rumour: Option<(Rumour, Instant)>,
+    bad_news: Option<(BadNews, Instant)>,
     gone: Option<Instant>,
 }
 
 /// What would do harm if it were believed and were wrong.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rumour {
+pub enum BadNews {
     Gone,
     /// This size, which is below the machines.
     LowSize(u32),
@@ -43,7 +43,7 @@ impl Seen {
             listed: None,
             outdated_until: began,
             idle_version: None,
-            rumour: None,
+            bad_news: None,
             gone: None,
         }
     }
@@ -103,15 +103,15 @@ impl Seen {
     }
 
     /// Takes in a read's bad news, if it has any. Says whether that is just what an earlier, separate read had.
-    pub fn confirms(&mut self, news: Option<Rumour>, began: Instant, now: Instant) -> bool {
-        let first_heard = self.rumour.filter(|(known, _)| Some(*known) == news).map(|(_, heard)| heard);
-        self.rumour = news.map(|news| (news, first_heard.unwrap_or(now)));
+    pub fn confirms(&mut self, news: Option<BadNews>, began: Instant, now: Instant) -> bool {
+        let first_heard = self.bad_news.filter(|(known, _)| Some(*known) == news).map(|(_, heard)| heard);
+        self.bad_news = news.map(|news| (news, first_heard.unwrap_or(now)));
         first_heard.is_some_and(|heard| heard <= began)
     }
 
     /// Whether the last read brought bad news that no read since has confirmed.
-    pub fn has_rumour(&self) -> bool {
-        self.rumour.is_some_and(|(_, heard)| self.listed < Some(heard)) && self.gone.is_none()
+    pub fn has_unconfirmed_bad_news(&self) -> bool {
+        self.bad_news.is_some_and(|(_, heard)| self.listed < Some(heard)) && self.gone.is_none()
     }
 
     pub fn gone_since(&self) -> Option<Instant> {

@@ -10,7 +10,9 @@ use super::{
 };
 use crate::{
     cloud::{FailedLaunch, Failure, InstanceId},
-    fleet::timing::{CLOCK_SKEW, FAILURE_LOOK_BACK, GIVE_BACK, GIVE_BACK_WATCH, READ_LAG, REFUSED_LAUNCH, RELAUNCH},
+    fleet::timing::{
+        CLOCK_SKEW, FAILURE_LOOK_BACK, GIVE_BACK, GIVE_BACK_WATCH, LAUNCH_DEADLINE, READ_LAG, REFUSED_LAUNCH,
+    },
 };
 
 pub struct Slots {
@@ -30,7 +32,7 @@ pub struct Slot {
     stage: Stage,
     /// When it was asked for or noticed.
     opened: Instant,
-    /// The same until it is accepted, and then when it was first sent.
+    /// As `opened` until the cloud accepts it, and from then on when it was first sent.
     since: Instant,
     /// It came of an increase, not of a gap that opened by itself.
     asked_for: bool,
@@ -41,7 +43,7 @@ pub struct Slot {
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Unsent,
-    /// In the write that is on the wire or in doubt.
+    /// In the write that is being sent, or whose outcome is unknown.
     Sent,
     /// The cloud wants it. With `launch_by`, it fails unless the cloud shows a launch by then.
     Awaited {
@@ -70,7 +72,7 @@ struct FailedGrowth {
     until: Instant,
 }
 
-/// Why the gap between the size and the machines has changed, where it is not that machines came or went.
+/// What has changed the gap between the size and the machines, other than machines coming and going as usual.
 #[derive(Default, Clone, Copy)]
 pub struct Change {
     /// How far someone else has lowered the size.
@@ -225,13 +227,13 @@ impl Slots {
         }
     }
 
-    /// The cloud now wants `count` more machines for the slots that were sent, `taken_up` of them in place of
+    /// The cloud now wants `count` more machines for the slots that were sent, `reused` of them in place of
     /// written-off ones. If slots were retired meanwhile, their machines are written off.
-    pub fn accept(&mut self, write: WriteId, count: u32, mut taken_up: u32, first_sent: Instant, now: Instant) {
-        self.remove(taken_up, Slot::is_written_off);
+    pub fn accept(&mut self, write: WriteId, count: u32, mut reused: u32, first_sent: Instant, now: Instant) {
+        self.remove(reused, Slot::is_written_off);
         self.add(count.saturating_sub(self.sent()), Stage::written_off(now), false, now);
         for slot in self.all.iter_mut().filter(|slot| slot.is_sent()) {
-            let launch_by = take_one(&mut taken_up).then_some(now + RELAUNCH);
+            let launch_by = take_one(&mut reused).then_some(now + LAUNCH_DEADLINE);
             (slot.stage, slot.since) = (Stage::Awaited { write: Some(write), launch_by }, first_sent);
         }
     }
@@ -242,7 +244,7 @@ impl Slots {
             if let Stage::Awaited { write, launch_by } = &mut slot.stage
                 && *write == Some(of)
             {
-                launch_by.get_or_insert(now + RELAUNCH);
+                launch_by.get_or_insert(now + LAUNCH_DEADLINE);
             }
         }
     }
@@ -288,13 +290,13 @@ impl Slots {
 
     /// Opens or fills slots until they make up the `gap` between the size and the machines.
     pub fn match_gap(&mut self, gap: u32, change: Change, now: Instant) {
-        let booked = self.gap();
-        let opened = gap.saturating_sub(booked);
+        let known_gap = self.gap();
+        let opened = gap.saturating_sub(known_gap);
         let relaunches = opened.min(change.lost_launches);
-        self.add(relaunches, Stage::Awaited { write: None, launch_by: Some(now + RELAUNCH) }, true, now);
+        self.add(relaunches, Stage::Awaited { write: None, launch_by: Some(now + LAUNCH_DEADLINE) }, true, now);
         self.add(opened - relaunches, Stage::Awaited { write: None, launch_by: None }, false, now);
 
-        let closed = booked.saturating_sub(gap);
+        let closed = known_gap.saturating_sub(gap);
         self.withdraw(closed.min(change.withdrawn), now);
         let unmatched = self.remove(closed.saturating_sub(change.withdrawn), Slot::is_awaited);
         self.remove(unmatched, Slot::is_written_off);

@@ -39,17 +39,17 @@ impl Market {
 }
 
 #[derive(Default)]
-pub struct PriceBook([Mutex<Page>; 2]);
+pub struct PriceBook([Mutex<MarketPrices>; 2]);
 
 impl PriceBook {
-    pub fn page(&self, market: Market) -> MutexGuard<'_, Page> {
+    pub fn market(&self, market: Market) -> MutexGuard<'_, MarketPrices> {
         self.0[market as usize].lock()
     }
 }
 
 /// One market's prices.
 #[derive(Default)]
-pub struct Page {
+pub struct MarketPrices {
     known: BTreeMap<Product, Quoted>,
     /// What the entry's groups launch at present.
     wanted: BTreeSet<Product>,
@@ -57,7 +57,7 @@ pub struct Page {
     pub rates: BTreeMap<String, Rates>,
     /// What the cloud has answered for, with a price or without.
     pub answered: BTreeSet<Product>,
-    /// Why attempts are failing, as it was first told.
+    /// Why attempts are failing, as it was first reported.
     pub error: Option<CloudError>,
     pub failures: u64,
 }
@@ -82,7 +82,7 @@ pub fn mean(prices: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0.0).then(|| sum / count)
 }
 
-impl Page {
+impl MarketPrices {
     pub fn get(&self, product: &Product) -> Option<&Quoted> {
         self.known.get(product)
     }

@@ -90,8 +90,8 @@ impl Group {
 
     /// `None` if the cloud has never quoted the product.
     fn live_price(&self, product: &Product, template: &Template, only: Option<&str>) -> Option<Result<Price, NoPrice>> {
-        let page = self.source().prices.page(Market::of(product));
-        let quoted = page.get(product)?;
+        let quotes = self.source().prices.market(Market::of(product));
+        let quoted = quotes.get(product)?;
         let currency = quoted.currency.clone();
         Some(match (quoted.in_zones(&template.zones), only.filter(|only| *only != currency)) {
             (None, _) => Err(NoPrice::NotSold(Vec::from_iter(template.zones.iter().cloned()).join(", "))),
@@ -102,10 +102,10 @@ impl Group {
 
     fn why_unquoted(&self, template: &Template) -> String {
         let Some(product) = template.products.first() else { return "what it launches is not known".into() };
-        let page = self.source().prices.page(Market::of(product));
-        match &page.error {
+        let quotes = self.source().prices.market(Market::of(product));
+        match &quotes.error {
             Some(error) => format!("live prices cannot be had ({error})"),
-            None if page.answered.contains(product) => "its cloud quotes no price for what it launches".into(),
+            None if quotes.answered.contains(product) => "its cloud quotes no price for what it launches".into(),
             None => "its live price has not come yet".into(),
         }
     }

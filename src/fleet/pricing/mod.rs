@@ -27,7 +27,7 @@ impl Fleet {
         policy.prices.is_some() || policy.overrides.iter().any(|it| it.price.is_some())
     }
 
-    /// `labelled` is the node's own word for its machine type.
+    /// `labelled` is the machine type in the node's own label.
     pub fn node_price(&self, group: Option<&Group>, labelled: Option<&str>) -> Result<f64, NoPrice> {
         if let Some(group) = group {
             return group.price_as(labelled, Some(&self.currency())).map(|price| price.hourly);
@@ -40,9 +40,9 @@ impl Fleet {
         self.pod_rates().price(requests).map_err(NoPrice::MissingRate)
     }
 
-    /// Tells of each cause of a missing price once, since the autoscaler asks again in every loop.
-    pub fn tell_once(&self, cause: &impl ToString, event: impl FnOnce(String) -> Event) {
-        if self.shared.told_unpriced.lock().insert(cause.to_string()) {
+    /// Reports each cause of a missing price once, since the autoscaler asks again in every loop.
+    pub fn report_once(&self, cause: &impl ToString, event: impl FnOnce(String) -> Event) {
+        if self.shared.reported_unpriced.lock().insert(cause.to_string()) {
             self.events().record(None, event(cause.to_string()));
         }
     }
@@ -52,8 +52,8 @@ impl Fleet {
         let mut all = Vec::new();
         for source in self.sources().iter().filter(|_| self.has_live_prices()) {
             all.extend(Market::BOTH.map(|market| {
-                let (cloud, page) = (source.name().to_owned(), source.prices.page(market));
-                PriceHealth { cloud, market: market.as_str(), age: page.age(), failures: page.failures }
+                let (cloud, quotes) = (source.name().to_owned(), source.prices.market(market));
+                PriceHealth { cloud, market: market.as_str(), age: quotes.age(), failures: quotes.failures }
             }));
         }
         all
@@ -84,7 +84,7 @@ impl Fleet {
     /// With their currencies. On-demand ones come first, since they move least.
     fn live_rates(&self) -> Vec<(String, Rates)> {
         let sources = if self.has_live_prices() { self.sources() } else { Vec::new() };
-        let rates_in = |market| sources.iter().flat_map(move |source| source.prices.page(market).rates.clone());
+        let rates_in = |market| sources.iter().flat_map(move |source| source.prices.market(market).rates.clone());
         Market::BOTH.into_iter().flat_map(rates_in).collect()
     }
 }

@@ -22,7 +22,8 @@ pub async fn keep_fresh(source: Arc<Source>, shared: Arc<Shared>, directory: Arc
     // One call for all the groups that are there at the start.
     source.tried().await;
     timeout(PRICE_WATCH, join_all(directory.all().iter().map(|group| group.templates.tried()))).await.ok();
-    let refresher = |market| Refresher { source: &source, shared: &shared, market, pace: None, told: BTreeSet::new() };
+    let refresher =
+        |market| Refresher { source: &source, shared: &shared, market, pace: None, reported: BTreeSet::new() };
     join_all(Market::BOTH.map(|market| refresher(market).run(&directory))).await;
 }
 
@@ -32,8 +33,8 @@ impl Fleet {
         let is_tried = |source: &Arc<Source>| {
             let templates = templates_of(source, &self.directory);
             templates.iter().flat_map(|template| &template.products).all(|product| {
-                let page = source.prices.page(Market::of(product));
-                page.error.is_some() || page.answered.contains(product)
+                let quotes = source.prices.market(Market::of(product));
+                quotes.error.is_some() || quotes.answered.contains(product)
             })
         };
         while live(&self.shared).is_some() && !self.sources().iter().all(is_tried) {
@@ -59,8 +60,8 @@ struct Refresher<'a> {
     shared: &'a Shared,
     market: Market,
     pace: Option<Pace>,
-    /// The warnings that have been told, and still hold.
-    told: BTreeSet<String>,
+    /// The warnings that have been reported, and still hold.
+    reported: BTreeSet<String>,
 }
 
 /// When one client is next to be asked. A changed entry has a new client, which is asked at once.
@@ -111,7 +112,7 @@ impl Refresher<'_> {
                 if !templates.iter().map(Arc::as_ptr).eq(seen.iter().map(Arc::as_ptr)) {
                     let products = templates.iter().flat_map(|template| &template.products);
                     let products: BTreeSet<_> = products.filter(|it| Market::of(it) == self.market).collect();
-                    self.source.prices.page(self.market).want(products.into_iter().cloned().collect());
+                    self.source.prices.market(self.market).want(products.into_iter().cloned().collect());
                     seen = templates;
                 }
                 let known = self.pace.take().filter(|pace| Arc::ptr_eq(&pace.cloud, &cloud));
@@ -131,8 +132,8 @@ impl Refresher<'_> {
     async fn refresh(&mut self, pace: &mut Pace, interval: Duration) {
         let for_all = pace.are_all_due(interval);
         let products: Vec<_> = {
-            let page = self.source.prices.page(self.market);
-            page.wanted().iter().filter(|it| for_all || !page.answered.contains(it)).cloned().collect()
+            let quotes = self.source.prices.market(self.market);
+            quotes.wanted().iter().filter(|it| for_all || !quotes.answered.contains(it)).cloned().collect()
         };
         if products.is_empty() {
             return;
@@ -159,32 +160,32 @@ impl Refresher<'_> {
     }
 
     fn take(&mut self, asked: &[Product], list: PriceList, for_all: bool) {
-        let mut page = self.source.prices.page(self.market);
+        let mut quotes = self.source.prices.market(self.market);
         if for_all {
             // A product that no group launches has been left out, and must be asked for if one does again.
-            page.answered.clear();
+            quotes.answered.clear();
         }
-        let warnings: BTreeSet<_> = page.take(asked, list.quotes).into_iter().chain(list.warnings).collect();
-        let had_failed = page.error.take().is_some();
-        drop(page);
+        let warnings: BTreeSet<_> = quotes.take(asked, list.quotes).into_iter().chain(list.warnings).collect();
+        let had_failed = quotes.error.take().is_some();
+        drop(quotes);
 
         let (cloud, history) = (|| self.source.name().to_owned(), &self.shared.history);
         if had_failed {
             history.record(None, Event::PricesSucceed { cloud: cloud(), market: self.market.as_str() });
         }
-        for warning in warnings.difference(&self.told).cloned() {
+        for warning in warnings.difference(&self.reported).cloned() {
             history.record(None, Event::CloudWarning { cloud: cloud(), warning });
         }
-        self.told.retain(|_| !for_all);
-        self.told.extend(warnings);
+        self.reported.retain(|_| !for_all);
+        self.reported.extend(warnings);
     }
 
     fn fail(&self, error: CloudError) {
-        let mut page = self.source.prices.page(self.market);
-        page.failures += 1;
-        if page.error.as_ref().is_none_or(|last| last.code() != error.code()) {
-            page.error = Some(error.clone());
-            drop(page);
+        let mut quotes = self.source.prices.market(self.market);
+        quotes.failures += 1;
+        if quotes.error.as_ref().is_none_or(|last| last.code() != error.code()) {
+            quotes.error = Some(error.clone());
+            drop(quotes);
             let (cloud, market) = (self.source.name().to_owned(), self.market.as_str());
             self.shared.history.record(None, Event::PricesFailed { cloud, market, error });
         }

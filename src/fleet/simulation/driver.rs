@@ -202,7 +202,7 @@ impl Driver {
             let is_serving = kind != NodeKind::Real
                 && self.random.f64() < 0.2
                 && placeholder_group(node.id.as_str()).is_none()
-                && fleet.sighted(&node.id, "node").is_some();
+                && fleet.note_joined(&node.id, "node").is_some();
             if !is_serving {
                 model.world().referee.mandate(model.server).delete_asked(&node.id, self.calls);
             }

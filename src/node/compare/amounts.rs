@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sample::{Difference, Harm, Mend, Node, Sample, list};
+use super::sample::{Difference, Fix, Harm, Node, Sample, list};
 use crate::node::{Quantity, Resources, resource};
 
-/// A template may be this share too high. That costs at most one launch, while too low strands pods for good.
+/// A template may be this share too high. That costs at most one launch, while too low leaves pods pending for good.
 const SLACK: f64 = 0.05;
 
 /// On a small machine, the kernel's share is harder to foresee.
@@ -21,10 +21,10 @@ pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
     let names = names.filter(|name| !name.starts_with("attachable-volumes-") && !sample.ignores(name));
     let (mut found, mut maybe_low) = (Vec::new(), Vec::new());
     for name in BTreeSet::from_iter(names) {
-        let Some(node) = poorest(&sample.nodes, name) else { continue };
+        let Some(node) = with_least(&sample.nodes, name) else { continue };
         let (promised, real) = (amount(&template.allocatable, name), amount(&node.allocatable, name));
         let facts = format!("{name} is {promised} in its template and {real} on {}", node.name);
-        let harmful = |effect| Difference::mended_by(mend(sample, node, name), format!("{facts}, which {effect}"));
+        let harmful = |effect| Difference::fixed_by(fix(sample, node, name), format!("{facts}, which {effect}"));
         if promised == real || (name == resource::CPU && promised.saturating_add(KUBE_PROXY_CPU) == real) {
             continue;
         }
@@ -46,14 +46,14 @@ pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
 }
 
 /// The node that has least. A device counts if any node of its type has it, since its plugin may be late or broken.
-fn poorest<'a>(nodes: &[&'a Node], name: &str) -> Option<&'a Node> {
-    let mut richest_first = nodes.to_vec();
-    richest_first.sort_by_key(|node| std::cmp::Reverse(amount(&node.allocatable, name)));
+fn with_least<'a>(nodes: &[&'a Node], name: &str) -> Option<&'a Node> {
+    let mut most_first = nodes.to_vec();
+    most_first.sort_by_key(|node| std::cmp::Reverse(amount(&node.allocatable, name)));
     if !name.contains('/') {
-        return richest_first.pop();
+        return most_first.pop();
     }
     let mut best_of_type = BTreeMap::new();
-    for node in richest_first {
+    for node in most_first {
         best_of_type.entry(node.machine_type()).or_insert(node);
     }
     best_of_type.into_values().min_by_key(|node| amount(&node.allocatable, name))
@@ -65,13 +65,13 @@ fn is_a_little_high(name: &str, promised: Quantity, real: Quantity) -> bool {
         && (excess.as_f64() <= promised.as_f64() * SLACK || (name == resource::MEMORY && excess <= MEMORY_SLACK))
 }
 
-fn mend(sample: &Sample<'_>, node: &Node, name: &str) -> Mend {
+fn fix(sample: &Sample<'_>, node: &Node, name: &str) -> Fix {
     let allocatable = amount(&node.allocatable, name);
     let capacity = amount(&node.capacity, name).max(allocatable);
     // An earlier override's reservation would otherwise be taken off the new capacity.
     let has_reservation = sample.template.capacity.get(name) != sample.template.allocatable.get(name);
     let reserved = (has_reservation || capacity != allocatable).then(|| capacity.saturating_sub(allocatable));
-    Mend::Resource { name: name.to_owned(), capacity, reserved }
+    Fix::Resource { name: name.to_owned(), capacity, reserved }
 }
 
 fn amount(resources: &Resources, name: &str) -> Quantity {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::sample::{Difference, Harm, Mend, Sample, list};
-use crate::node::{fit::OLDER_LABELS, label, passing};
+use super::sample::{Difference, Fix, Harm, Sample, list};
+use crate::node::{fit::OLDER_LABELS, incidental, label};
 
 const BY_TYPE: [&str; 7] = [
     label::INSTANCE_TYPE,
@@ -32,9 +32,9 @@ pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
     let is_by_zone = |key: &str| key == label::ZONE || DRIVERS_ZONES.contains(&key) || key.ends_with("/eniConfig");
     let is_passed_over = |key: &str| {
         (has_several_zones && is_by_zone(key))
-            || (has_several_types && passing::is_among(key, &BY_TYPE))
+            || (has_several_types && incidental::is_among(key, &BY_TYPE))
             || OLDER_LABELS.iter().any(|(old, _)| *old == key)
-            || passing::is_incidental_label(key)
+            || incidental::is_incidental_label(key)
             || sample.ignores(key)
     };
     let keys = sample.nodes.iter().flat_map(|node| node.labels.keys()).chain(sample.template.labels.keys());
@@ -45,18 +45,18 @@ pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
 fn compare_one(sample: &Sample<'_>, key: &str) -> Option<Difference> {
     let values: BTreeSet<_> = sample.nodes.iter().map(|node| node.labels.get(key).map(String::as_str)).collect();
     let shared = values.first().copied().flatten().filter(|_| values.len() == 1);
-    let mend = |value: &str| Mend::Label { key: key.to_owned(), value: value.to_owned() };
+    let fix = |value: &str| Fix::Label { key: key.to_owned(), value: value.to_owned() };
     let Some(promised) = sample.template.label(key) else {
         let value = shared?;
         let description =
             format!("its template lacks its nodes' label {key}={value}, which strands pods that select it");
-        return Some(Difference::mended_by(mend(value), description));
+        return Some(Difference::fixed_by(fix(value), description));
     };
     let claim = format!("its template has the label {key}={promised}");
     match shared {
         Some(value) if value == promised => None,
-        Some(value) => Some(Difference::mended_by(
-            mend(value),
+        Some(value) => Some(Difference::fixed_by(
+            fix(value),
             format!("{claim} and its nodes have {key}={value}, which strands some pods and attracts others"),
         )),
         None if DRIVERS_ZONES.contains(&key) && values.iter().flatten().all(|value| *value == promised) => None,

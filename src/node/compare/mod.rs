@@ -9,7 +9,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub use self::sample::{Difference, Harm, Mend, Node};
+pub use self::sample::{Difference, Fix, Harm, Node};
 use self::sample::{Sample, list};
 use super::Template;
 

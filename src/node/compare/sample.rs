@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::node::{
-    Quantity, Resources, Taint, Template,
+    Quantity, Resources, Taint, Template, incidental,
     label::{self, Labels},
-    passing,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -23,9 +22,9 @@ pub struct Node {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Difference {
     pub harm: Harm,
-    /// It says what to do, unless there is a mend.
+    /// It says what to do, unless there is a fix.
     pub description: String,
-    pub mend: Option<Mend>,
+    pub fix: Option<Fix>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,13 +33,13 @@ pub enum Harm {
     None,
     /// The nodes disagree, or are too few to tell.
     Possible,
-    /// The template strands a pod, or attracts a wrong one.
+    /// The template leaves a pod pending that would fit, or gets a node launched for one that does not.
     Certain,
 }
 
 /// What an override would have to say.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Mend {
+pub enum Fix {
     Label {
         key: String,
         value: String,
@@ -76,17 +75,17 @@ impl Node {
 
 impl Difference {
     pub(super) fn new(harm: Harm, description: String) -> Self {
-        Self { harm, description, mend: None }
+        Self { harm, description, fix: None }
     }
 
-    pub(super) fn mended_by(mend: Mend, description: String) -> Self {
-        Self { harm: Harm::Certain, description, mend: Some(mend) }
+    pub(super) fn fixed_by(fix: Fix, description: String) -> Self {
+        Self { harm: Harm::Certain, description, fix: Some(fix) }
     }
 }
 
 impl Sample<'_> {
     pub(super) fn ignores(&self, key: &str) -> bool {
-        passing::is_among(key, self.ignored)
+        incidental::is_among(key, self.ignored)
     }
 
     pub(super) fn has_several_types(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use indexmap::IndexSet;
 
-use super::sample::{Difference, Harm, Mend, Sample};
-use crate::node::{Taint, fit::repels, passing};
+use super::sample::{Difference, Fix, Harm, Sample};
+use crate::node::{Taint, fit::repels, incidental};
 
 pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
     let promised = &sample.template.taints;
@@ -15,11 +15,11 @@ pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
         |old: &Taint| all.iter().any(|new| (&new.key, new.effect) == (&old.key, old.effect) && is_on_all(new));
 
     let compare_one = |taint: &Taint| match (promised.contains(taint), carriers(taint)) {
-        (true, _) if passing::is_agents_taint(taint) => Some(Difference::new(
+        (true, _) if incidental::is_agent_taint(taint) => Some(Difference::new(
             Harm::Possible,
             format!("its template has {taint}, which strands pods unless the autoscaler has {}", flag_for(taint)),
         )),
-        (false, _) if passing::is_agents_taint(taint) => None,
+        (false, _) if incidental::is_agent_taint(taint) => None,
         (true, _) if is_replaced(taint) => None,
         (true, 0) => Some(Difference::new(
             Harm::Certain,
@@ -33,8 +33,8 @@ pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
             let others = sample.some_nodes(|node| !node.taints.contains(taint));
             Some(Difference::new(Harm::Possible, format!("its template has the taint {taint}, unlike {others}")))
         }
-        (false, _) if is_on_all(taint) => Some(Difference::mended_by(
-            Mend::Taint(taint.clone()),
+        (false, _) if is_on_all(taint) => Some(Difference::fixed_by(
+            Fix::Taint(taint.clone()),
             format!("its template lacks its nodes' taint {taint}, which attracts pods that do not tolerate it"),
         )),
         (false, _) => {

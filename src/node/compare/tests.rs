@@ -25,13 +25,13 @@ fn template(types: &[&str], zones: &[&str], words: &str) -> Template {
     Template { labels, taints, capacity: allocatable.clone(), allocatable, products, zones, ..Template::default() }
 }
 
-/// Each difference in a word: its mend, or else its harm.
+/// Each difference in a word: its fix, or else its harm.
 fn found(template: &Template, nodes: &[&str]) -> String {
     let nodes: Vec<_> = nodes.iter().map(|words| node(words)).collect();
-    let word = |difference: Difference| match difference.mend {
-        Some(Mend::Label { key, value }) => format!("{key}={value}"),
-        Some(Mend::Taint(taint)) => taint.to_string(),
-        Some(Mend::Resource { name, capacity, .. }) => format!("{name}@{capacity}"),
+    let word = |difference: Difference| match difference.fix {
+        Some(Fix::Label { key, value }) => format!("{key}={value}"),
+        Some(Fix::Taint(taint)) => taint.to_string(),
+        Some(Fix::Resource { name, capacity, .. }) => format!("{name}@{capacity}"),
         None => format!("{:?}", difference.harm),
     };
     differences(template, &Vec::from_iter(&nodes), &[]).into_iter().map(word).collect::<Vec<_>>().join(" ")
@@ -97,7 +97,7 @@ fn only_a_group_of_one_zone_is_held_to_its_zone() {
 }
 
 #[test]
-fn a_label_is_mended_only_where_the_nodes_agree() {
+fn a_label_is_fixed_only_where_the_nodes_agree() {
     assert_finds(&[
         ("", &["pool=a kubernetes.io/hostname=n beta.kubernetes.io/os=linux"], "pool=a"),
         ("", &["pool=a", "pool=b rack=1"], ""),
@@ -118,10 +118,10 @@ fn a_label_is_mended_only_where_the_nodes_agree() {
 
 #[test]
 fn only_taints_that_last_and_keep_pods_off_count() {
-    let passing =
+    let incidental =
         "ToBeDeletedByClusterAutoscaler=1:NoSchedule node.cilium.io/agent-not-ready:NoExecute a:PreferNoSchedule";
     assert_finds(&[
-        ("", &[passing], ""),
+        ("", &[incidental], ""),
         ("", &["eks.amazonaws.com/nodegroup=unschedulable:NoSchedule"], ""),
         ("", &["eks.amazonaws.com/nodegroup=db:NoSchedule"], "eks.amazonaws.com/nodegroup=db:NoSchedule"),
         ("", &["a=b:NoSchedule"], "a=b:NoSchedule"),

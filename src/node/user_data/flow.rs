@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, mem};
 
 use super::shell::Command;
 
-/// These are run for their effect. After any other program, `&&` may be asking a question.
-const CHORES: [&str; 20] = [
+/// These are run for their effect, and taken to succeed. Any other program before `&&` may be a condition.
+const ACTIONS: [&str; 20] = [
     ".", "apt-get", "cat", "cd", "chmod", "chown", "cp", "dnf", "echo", "export", "mkdir", "mv", "rm", "sed", "set",
     "sleep", "source", "tee", "touch", "yum",
 ];
@@ -22,7 +22,7 @@ pub struct Flow<'a> {
     may_have_left: bool,
     /// The operator that came last, or nothing if a command did.
     operator: &'a str,
-    follows_chore: bool,
+    follows_action: bool,
 }
 
 #[derive(Default)]
@@ -97,7 +97,7 @@ impl<'a> Flow<'a> {
     fn take_program(&mut self, command: &'a Command<'a>, joins: bool) {
         let (leading, words) = command.split_at_program();
         let [program, argument] = [0, 1].map(|at| words.get(at).map_or("", String::as_str));
-        self.follows_chore = CHORES.contains(&program) && !leading.iter().any(|word| word == "!");
+        self.follows_action = ACTIONS.contains(&program) && !leading.iter().any(|word| word == "!");
         let fails = program == "exit" && argument.parse().is_ok_and(|status: u8| status > 0);
         if joins || fails || self.joining_functions.contains(program) {
             self.block.joins |= !self.block.is_guarded && !self.may_have_left;
@@ -111,7 +111,7 @@ impl<'a> Flow<'a> {
             "\n" | "#" if matches!(self.operator, "&&" | "||" | "|") => return,
             "&" => return,
             "\n" | ";" => self.block.is_guarded = false,
-            "&&" => self.block.is_guarded |= !self.follows_chore,
+            "&&" => self.block.is_guarded |= !self.follows_action,
             "||" => self.block.is_guarded = true,
             "()" => self.function = command.words.last().map(String::as_str).filter(|name| !name.contains('=')),
             "(" => {
@@ -153,6 +153,6 @@ impl<'a> Flow<'a> {
             }
         };
         self.block.joins |= joins && !self.block.is_guarded;
-        self.follows_chore = false;
+        self.follows_action = false;
     }
 }

@@ -10,10 +10,7 @@ use super::{
     kubelet::{Kubelet, pod_limit},
     unread::{Cause, Topic, Unread},
 };
-use crate::node::resource::EPHEMERAL_STORAGE;
-
-/// The limit of a kubelet that is given none.
-const DEFAULT_PODS: u32 = 110;
+use crate::node::{resource::EPHEMERAL_STORAGE, template::DEFAULT_PODS};
 
 /// Words that show a script to be changing the pod limit of `bootstrap.sh`.
 const POD_LIMIT_WORDS: [&str; 3] = ["--use-max-pods", "USE_MAX_PODS", "eni-max-pods"];
@@ -21,7 +18,7 @@ const POD_LIMIT_WORDS: [&str; 3] = ["--use-max-pods", "USE_MAX_PODS", "eni-max-p
 /// Words that show a script to be deciding on the type's own disks.
 const LOCAL_DISK_WORDS: [&str; 3] = ["LOCAL_DISKS", "local-disks", "localStorage"];
 
-/// Whose way of joining a cluster the user data takes. An image that understands it is theirs, or built from theirs.
+/// The family of images that the user data is written for. The machine's image is one of them, or built from one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Bootstrap {
     AmazonLinux,
@@ -99,7 +96,9 @@ impl Found {
         call.flags.has_more |= call.reads_variable && self.may_set_flags_variable;
         match call.limits_pods {
             // With other flags to come, the limit is likely to be among them.
-            Some(false) if !call.flags.has_more => self.start.configs.insert(0, json!({"maxPods": DEFAULT_PODS})),
+            Some(false) if !call.flags.has_more => {
+                self.start.configs.insert(0, json!({"maxPods": DEFAULT_PODS.units()}))
+            }
             Some(_) => {}
             None => _ = self.mentioned_keys.insert(Setting::MaxPods),
         }

@@ -2,6 +2,7 @@
 //! them the shell would expand.
 
 use super::flags::COMPUTED;
+use crate::node::shell_syntax::split_bracketed;
 
 /// Stands for the path of a here-document that goes through `sed` on its way.
 pub const PIPED_TO_SED: &str = "-";
@@ -123,27 +124,11 @@ fn up_to_operator(text: &str) -> (String, &str) {
 /// `text` starts with `$` or a backquote.
 fn after_expansion(text: &str) -> &str {
     let rest = text.get(1..).unwrap_or_default();
-    let (open, close) = match rest.chars().next() {
-        _ if text.starts_with('`') => return rest.split_once('`').map_or("", |(_, after)| after),
-        Some('(') => ('(', ')'),
-        Some('{') => ('{', '}'),
-        _ => return rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_'),
-    };
-    let (mut depth, mut quote, mut chars) = (0_usize, None, rest.chars());
-    while let Some(c) = chars.next() {
-        match quote {
-            Some(opened) if c == opened => quote = None,
-            Some('\'') => {}
-            _ if c == '\\' => _ = chars.next(),
-            Some(_) => {}
-            None if c == '\'' || c == '"' => quote = Some(c),
-            None if c == open => depth += 1,
-            None if c == close && depth == 1 => break,
-            None if c == close => depth -= 1,
-            None => {}
-        }
+    match rest.chars().next() {
+        _ if text.starts_with('`') => rest.split_once('`').map_or("", |(_, after)| after),
+        Some('(' | '{') => split_bracketed(rest).1,
+        _ => rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_'),
     }
-    chars.as_str()
 }
 
 /// The text with each expansion left as [`COMPUTED`], whatever quotes it has.

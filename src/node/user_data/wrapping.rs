@@ -68,18 +68,18 @@ fn mime_parts(bytes: &[u8]) -> Result<Vec<Piece>, Cause> {
 /// A body may start right below its headers, as EKS's script does. cloud-init takes that, and a mail parser needs a
 /// blank line.
 fn with_headers_ended(bytes: &[u8]) -> Vec<u8> {
-    let (mut mended, mut follows_header) = (Vec::new(), false);
+    let (mut fixed, mut follows_header) = (Vec::new(), false);
     for line in bytes.split_inclusive(|byte| *byte == b'\n') {
         let is_blank = line.trim_ascii().is_empty();
         let goes_on =
             follows_header && !is_blank && (is_header(line) || line.starts_with(b" ") || line.starts_with(b"\t"));
         if follows_header && !goes_on && !is_blank {
-            mended.push(b'\n');
+            fixed.push(b'\n');
         }
-        mended.extend_from_slice(line);
+        fixed.extend_from_slice(line);
         follows_header = goes_on || is_mime(line);
     }
-    mended
+    fixed
 }
 
 /// A key of YAML, such as `apiVersion`, is told from a header's name by having no capital at its start and no hyphen.

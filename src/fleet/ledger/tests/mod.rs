@@ -93,14 +93,15 @@ fn delete(ids: &str) -> Option<Action> {
     Some(Action::Delete(ids.split_whitespace().map(InstanceId::from).collect()))
 }
 
-struct Books {
+/// A ledger, and the clock that a test moves by hand.
+struct Scenario {
     ledger: Ledger,
     now: Instant,
     last_write: WriteId,
     last_call: CallId,
 }
 
-impl Books {
+impl Scenario {
     fn new(state: GroupState) -> Self {
         let now = Instant::now();
         let ledger = Ledger::new(
@@ -108,9 +109,9 @@ impl Books {
             Rules { capacity_hold: Duration::from_mins(3), ..Rules::default() },
             now,
         );
-        let mut books = Self { ledger, now, last_write: 0, last_call: 0 };
-        books.read(state);
-        books
+        let mut case = Self { ledger, now, last_write: 0, last_call: 0 };
+        case.read(state);
+        case
     }
 
     fn wait(&mut self, seconds: u64) {

@@ -1,4 +1,4 @@
-//! What changes with time or with the configuration, and so has to be compared to be noticed.
+//! What was last reported of a group. Time or a reload changes these without any event, so they are compared.
 
 use tokio::time::Instant;
 
@@ -8,14 +8,14 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Told {
+pub struct Reported {
     bounds: Option<Bounds>,
     frozen: bool,
     paused: bool,
     pub held: bool,
 }
 
-impl Told {
+impl Reported {
     pub fn catch_up(&mut self, ledger: &Ledger, now: Instant, events: &mut Vec<Event>) {
         if ledger.is_gone() {
             return;

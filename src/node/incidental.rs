@@ -25,7 +25,7 @@ const DROPPED_TAINTS: [&str; 16] = [
 ];
 
 /// Agents take these off a node as it starts, or put them on as it ends. The autoscaler has to be told of them.
-const AGENTS_TAINTS: [&str; 14] = [
+const AGENT_TAINTS: [&str; 14] = [
     "aws-node-termination-handler/*",
     "cni.istio.io/not-ready",
     "disk.csi.azure.com/agent-not-ready",
@@ -86,8 +86,8 @@ pub fn is_dropped_taint(key: &str) -> bool {
     is_among(key, &DROPPED_TAINTS)
 }
 
-pub fn is_agents_taint(taint: &Taint) -> bool {
-    is_among(&taint.key, &AGENTS_TAINTS) || is_among(&format!("{}={}", taint.key, taint.value), &AGENTS_TAINTS)
+pub fn is_agent_taint(taint: &Taint) -> bool {
+    is_among(&taint.key, &AGENT_TAINTS) || is_among(&format!("{}={}", taint.key, taint.value), &AGENT_TAINTS)
 }
 
 pub fn is_incidental_label(key: &str) -> bool {
