@@ -1,4 +1,4 @@
-//! Plays an erratic autoscaler, other people and bad luck; then lets things calm down and compares the books.
+//! Plays an erratic autoscaler, other people and bad luck; then lets things calm down and compares us with the cloud.
 
 use std::time::Duration;
 

@@ -1,6 +1,7 @@
 //! The real fleet against a model cloud that misbehaves, under random requests, on a paused clock.
 //!
-//! `OUTRIGGER_SEEDS=100000` runs that many seeds, and `OUTRIGGER_SEED=n` repeats one and prints its history.
+//! `OUTRIGGER_SEEDS=100000` runs that many seeds, and `OUTRIGGER_SEED=n` repeats one and prints its history. With both,
+//! the run starts at that seed.
 
 mod checks;
 mod driver;
@@ -38,8 +39,9 @@ fn run(seed: u64) -> Verdict {
 #[test]
 fn every_invariant_holds_on_every_seed() {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
-    let only = number("OUTRIGGER_SEED");
-    let seeds = only.map_or(0..number("OUTRIGGER_SEEDS").unwrap_or(DEFAULT_SEEDS), |seed| seed..seed + 1);
+    let first = number("OUTRIGGER_SEED");
+    let count = number("OUTRIGGER_SEEDS").unwrap_or(if first.is_some() { 1 } else { DEFAULT_SEEDS });
+    let seeds = first.unwrap_or(0)..first.unwrap_or(0) + count;
     let (next, total, failures) = (AtomicU64::new(seeds.start), Mutex::new(Counts::default()), Mutex::new(Vec::new()));
     let work = || {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
@@ -47,7 +49,7 @@ fn every_invariant_holds_on_every_seed() {
             && failures.lock().len() < MOST_FAILURES
         {
             let verdict = catch_unwind(|| run(seed)).unwrap_or_else(|_| panic!("OUTRIGGER_SEED={seed} panicked"));
-            if only.is_some() {
+            if count == 1 {
                 println!("{}", verdict.history.join("\n"));
             }
             let failure =
@@ -58,10 +60,10 @@ fn every_invariant_holds_on_every_seed() {
     };
     thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
     let (total, mut failures) = (total.into_inner(), failures.into_inner());
-    failures.extend(total.above_ceilings(seeds.end - seeds.start));
-    println!("{} seeds: {total:#?}", seeds.end - seeds.start);
+    failures.extend(total.above_ceilings(count));
+    println!("{count} seeds: {total:#?}");
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
-    assert!(only.is_some() || total.writes > seeds.end, "the runs did too little to show anything");
+    assert!(count == 1 || total.writes > count, "the runs did too little to show anything");
 }
 
 #[test]

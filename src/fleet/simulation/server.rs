@@ -61,15 +61,15 @@ impl Server {
         if random.bool() {
             self.entry.cloud = Arc::new(self.model.clone());
         }
-        let books =
+        let reported =
             |group: &Group| (group.target(), group.instances(), group.standing().hold, group.writes_in_flight());
-        let before = books(&self.group());
+        let before = reported(&self.group());
         self.fleet.reload(policy, vec![self.entry.clone()]);
         let referee = &mut self.model.world().referee;
         referee.counts.reloads += 1;
         referee.note(format_args!("a reload leaves the bounds at {}", self.group().standing().configured));
-        if books(&self.group()) != before {
-            referee.violation(format_args!("a reload changed the books"));
+        if reported(&self.group()) != before {
+            referee.violation(format_args!("a reload changed what the group reports"));
         }
     }
 
@@ -101,13 +101,22 @@ impl Server {
         while !self.fleet.group(&self.group_id()).is_some_and(|group| group.is_listed()) {
             self.keep_leading_for(1).await;
         }
-        // One that cannot be read for minutes on end is given up.
-        let records = self.fleet.events().after(since, Some(old.id()));
-        for record in records.iter().take_while(|record| !matches!(record.event, Event::Frozen(true))) {
-            let is_about_work = matches!(record.event, Event::LaunchesFailed { .. } | Event::DeleteAbandoned { .. });
-            if is_about_work && record.text.contains(&Refusal::Gone.to_string()) {
-                self.model.world().referee.violation(format_args!("it ended with work undone: {}", record.text));
-            }
+        self.check_that_work_was_finished(&old, since);
+    }
+
+    /// A dropped group gives up its work only once it is frozen, having gone unread for minutes.
+    fn check_that_work_was_finished(&self, dropped: &Group, since: u64) {
+        let records = self.fleet.events().after(since, Some(dropped.id()));
+        let undone = records.iter().position(|record| {
+            matches!(record.event, Event::LaunchesFailed { .. } | Event::DeleteAbandoned { .. })
+                && record.text.contains(&Refusal::Gone.to_string())
+        });
+        let Some(undone) = undone else { return };
+        let referee = &mut self.model.world().referee;
+        if records[..undone].iter().any(|record| matches!(record.event, Event::Frozen(true))) {
+            referee.counts.unfinished_drops += 1;
+        } else {
+            referee.violation(format_args!("it ended with work undone: {}", records[undone].text));
         }
     }
 

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, ops::AddAssign};
 /// In ten thousand runs, as the ceilings for victims.
 const MOST_FALLBACKS: u64 = 30;
 const MOST_SPARES: u64 = 1300;
+const MOST_UNFINISHED_DROPS: u64 = 10;
 
 /// A change that a read could not have shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +44,8 @@ pub struct Counts {
     pub reloads: u64,
     /// Times that it was dropped, and selected again later.
     pub drops: u64,
+    /// Drops after which the group could not be read for minutes, and gave up its work.
+    pub unfinished_drops: u64,
     pub give_backs: u64,
     /// Runs in which a group stopped growing by name.
     pub fallbacks: u64,
@@ -56,7 +59,11 @@ impl Counts {
     /// Short runs get the ceilings of a thousand seeds, since a few victims more or fewer are chance.
     pub fn above_ceilings(&self, seeds: u64) -> Vec<String> {
         let victims = self.victims.iter().map(|(cause, n)| (format!("victims of {cause:?}"), *n, cause.ceiling()));
-        let others = [("fallbacks", self.fallbacks, MOST_FALLBACKS), ("spares", self.spares, MOST_SPARES)];
+        let others = [
+            ("fallbacks", self.fallbacks, MOST_FALLBACKS),
+            ("spares", self.spares, MOST_SPARES),
+            ("unfinished drops", self.unfinished_drops, MOST_UNFINISHED_DROPS),
+        ];
         let all = victims.chain(others.map(|(what, count, ceiling)| (what.to_owned(), count, ceiling)));
         let scaled = all.map(|(what, count, ceiling)| (what, count, (ceiling * seeds.max(1000)).div_ceil(10_000)));
         let above = scaled.filter(|(_, count, ceiling)| count > ceiling);
@@ -73,6 +80,7 @@ impl AddAssign for Counts {
         self.failovers += other.failovers;
         self.reloads += other.reloads;
         self.drops += other.drops;
+        self.unfinished_drops += other.unfinished_drops;
         self.give_backs += other.give_backs;
         self.fallbacks += other.fallbacks;
         self.spares += other.spares;
