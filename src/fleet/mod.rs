@@ -33,7 +33,6 @@ mod worker;
 
 use std::{sync::Arc, time::Duration};
 
-use arc_swap::ArcSwap;
 use futures::future::{join, join_all, select_all};
 use parking_lot::Mutex;
 use tokio::{
@@ -74,7 +73,7 @@ impl Fleet {
     /// to show what the server before this one wrote.
     pub fn start(policy: Policy, entries: Vec<Entry>, startup_wait: Duration, nonce: u64) -> Self {
         let shared = Arc::new(Shared {
-            policy: ArcSwap::from_pointee(policy),
+            policy: watch::Sender::new(Arc::new(policy)),
             history: History::default(),
             nonce,
             lead: Lead::new(startup_wait),
@@ -120,7 +119,7 @@ impl Fleet {
             clients.push((source, cloud));
         }
         changes.extend(entries.iter().map(|entry| format!("added the entry {}", entry.name)));
-        self.shared.policy.store(Arc::new(policy));
+        self.shared.policy.send_replace(Arc::new(policy));
         self.events().record(None, Event::Reloaded { changes });
         // Half-way through, a group that moves between two entries would look contested.
         self.directory

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use arc_swap::ArcSwap;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::{History, Policy, lead::Lead};
 
 pub struct Shared {
-    pub policy: ArcSwap<Policy>,
+    pub policy: watch::Sender<Arc<Policy>>,
     pub history: History,
     /// Tells this process's placeholder and request ids from those of any other.
     pub nonce: u64,
@@ -21,6 +21,6 @@ pub struct Shared {
 
 impl Shared {
     pub fn policy(&self) -> Arc<Policy> {
-        self.policy.load_full()
+        self.policy.borrow().clone()
     }
 }

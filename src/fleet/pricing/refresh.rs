@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{
     cloud::{Cloud, CloudError, PriceList},
     fleet::{
-        Event, Fleet, Group, Source,
+        Event, Fleet, Group, Policy, Source,
         directory::Directory,
         prices::{Market, Prices},
         shared::Shared,
@@ -37,16 +37,16 @@ impl Fleet {
                 quotes.error.is_some() || quotes.answered.contains(product)
             })
         };
-        while live(&self.shared).is_some() && !self.sources().iter().all(is_tried) {
+        while live(&self.policy()).is_some() && !self.sources().iter().all(is_tried) {
             sleep(PRICE_WATCH / 10).await;
         }
     }
 }
 
 /// The longest that the configuration lets a price go unrefreshed, if it wants live ones.
-fn live(shared: &Shared) -> Option<Duration> {
+fn live(policy: &Policy) -> Option<Duration> {
     let interval = |prices: &Prices| prices.refresh_interval.unwrap_or(*PRICE_LIFE.end());
-    shared.policy().prices.as_ref().filter(|prices| prices.live).map(interval)
+    policy.prices.as_ref().filter(|prices| prices.live).map(interval)
 }
 
 fn templates_of(source: &Arc<Source>, directory: &Directory<Group>) -> Vec<Arc<Template>> {
@@ -107,7 +107,7 @@ impl Refresher<'_> {
     async fn run(mut self, directory: &Directory<Group>) {
         let mut seen = Vec::new();
         loop {
-            if let Some((interval, cloud)) = live(self.shared).zip(self.source.cloud()) {
+            if let Some((interval, cloud)) = live(&self.shared.policy()).zip(self.source.cloud()) {
                 let templates = templates_of(self.source, directory);
                 if !templates.iter().map(Arc::as_ptr).eq(seen.iter().map(Arc::as_ptr)) {
                     let products = templates.iter().flat_map(|template| &template.products);
@@ -123,6 +123,7 @@ impl Refresher<'_> {
                 self.pace = Some(pace);
             } else {
                 self.pace = None;
+                self.shared.policy.subscribe().wait_for(|policy| live(policy).is_some()).await.ok();
             }
             sleep(PRICE_WATCH).await;
         }
@@ -139,7 +140,7 @@ impl Refresher<'_> {
             return;
         }
         let outdated = async {
-            while self.source.uses(&pace.cloud) && live(self.shared).is_some() {
+            while self.source.uses(&pace.cloud) && live(&self.shared.policy()).is_some() {
                 sleep(PRICE_WATCH).await;
             }
         };
