@@ -40,6 +40,8 @@ pub struct GroupState {
     pub cannot_grow: Option<Failure>,
     /// Why nothing can be removed at present.
     pub cannot_shrink: Option<String>,
+    /// The warning, also among `warnings`, that one of the cloud's own services scales the group too.
+    pub other_scaler: Option<String>,
     /// Options that can be read without building the template.
     pub options: Options,
     /// A hash of what the template is built from. A change rebuilds it.

@@ -16,9 +16,6 @@ use crate::{
     fleet::{Fleet, Group},
 };
 
-/// A backend's warning has one of these if the cloud shows that something else scales the group.
-const SIGNS_OF_A_SCALER: [&str; 2] = ["autoscaler is attached", "it is managed by"];
-
 const UNKNOWABLE: &str = "no cloud shows whether a cluster-autoscaler selects this group; one that does may use the \
     machine, and its pods would be killed undrained";
 
@@ -42,8 +39,7 @@ pub fn find(fleet: &Fleet, name: &str) -> anyhow::Result<Arc<Group>> {
 
 pub fn ensure_unused(group: &Group) -> anyhow::Result<()> {
     let (standing, target, machines) = (group.standing(), group.target(), group.census().machines);
-    let (bounds, warnings) = (standing.configured, group.warnings());
-    let scaler = warnings.iter().find(|warning| SIGNS_OF_A_SCALER.iter().any(|sign| warning.contains(sign)));
+    let bounds = standing.configured;
     let is_all_or_nothing = group.options().is_some_and(|options| options.zero_or_max_node_scaling == Some(true));
     let objections = [
         group.withheld().map(|why| why.to_string()),
@@ -51,7 +47,7 @@ pub fn ensure_unused(group: &Group) -> anyhow::Result<()> {
         (bounds.min > 0).then(|| format!("its min is {}, so it is not meant to be empty", bounds.min)),
         (bounds.max == 0).then(|| "its max is 0".to_owned()),
         is_all_or_nothing.then(|| "it has zeroOrMaxNodeScaling, so it never has just one machine".to_owned()),
-        scaler.cloned(),
+        group.other_scaler(),
     ];
     let objections: Vec<_> = group.remarks(standing).into_iter().chain(objections.into_iter().flatten()).collect();
     let verdict = format!("{} is unfit for a trial, and nothing was changed: {}", group.id(), objections.join("; "));

@@ -148,11 +148,9 @@ fn note_restrictions(state: &mut GroupState, group: &AutoScalingGroup) {
             "AWS may terminate its nodes undrained to even out its zones; suspend its AZRebalance process".to_owned(),
         );
     }
-    if let Some(operator) = group.operator().and_then(|operator| operator.principal()) {
-        state
-            .warnings
-            .push(format!("it is managed by {operator}, so AWS may refuse to resize it; leave it unselected"));
-    }
+    let advice = |service| format!("it is managed by {service}, so AWS may refuse to resize it; leave it unselected");
+    state.other_scaler = group.operator().and_then(|operator| operator.principal()).map(advice);
+    state.warnings.extend(state.other_scaler.clone());
 }
 
 fn advice_on(process: &SuspendedProcess) -> String {

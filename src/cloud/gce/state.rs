@@ -70,6 +70,9 @@ pub fn of_group(
         None if Bulk::of(manager).is_some() => (Growth::Absolute, "it is in bulk mode"),
         None => (Growth::Absolute, "of a proactive update policy, Google's autoscaler or a name pattern"),
     };
+    let other_scaler = has_autoscaler(manager).then(|| {
+        "Google's autoscaler is attached, and unless it is off it refuses or undoes resizes; delete it".into()
+    });
     let state = GroupState {
         resource: link.to_string(),
         bounds,
@@ -79,7 +82,8 @@ pub fn of_group(
         unfit: unfit(&link, manager),
         why_growth,
         template_key: fingerprint(&blueprint),
-        warnings: warnings(&link, bounds, manager),
+        warnings: other_scaler.iter().cloned().chain(warnings(&link, bounds, manager)).collect(),
+        other_scaler,
         ..GroupState::default()
     };
     Ok((state, Facts { link, base_name, suspended, blueprint }))
@@ -101,11 +105,6 @@ fn has_autoscaler(manager: &InstanceGroupManager) -> bool {
 
 fn warnings(link: &GroupLink, bounds: Bounds, manager: &InstanceGroupManager) -> Vec<String> {
     let mut warnings = Vec::new();
-    if has_autoscaler(manager) {
-        warnings.push(
-            "Google's autoscaler is attached, and unless it is off it refuses or undoes resizes; delete it".into(),
-        );
-    }
     if manager.standby_policy.as_ref().is_some_and(|policy| policy.mode == Some(Mode::ScaleOutPool)) {
         warnings.push(
             "its standby policy lets Google resume and suspend VMs, which changes the size unasked; set the mode to manual".into(),

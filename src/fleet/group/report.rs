@@ -146,6 +146,11 @@ impl Group {
         self.inner.lock().warnings.clone()
     }
 
+    /// The warning that one of the cloud's own services scales it too, if one does.
+    pub fn other_scaler(&self) -> Option<String> {
+        self.inspect(|ledger, _| ledger.cloud().other_scaler.clone())
+    }
+
     /// Why it is pinned at its size, if it is a group that we cannot handle.
     pub fn unfit(&self) -> Option<Failure> {
         self.inspect(|ledger, _| ledger.cloud().unfit.clone())
