@@ -1,6 +1,7 @@
-//! When requests really leave. Pacing can hold one back for seconds, which matters to a size that rests on a read.
+//! When requests are really sent. Pacing can hold one back for seconds, and a size that was computed from a read is
+//! safe to send only while that read is young.
 //!
-//! This travels with the task, from the fleet to [`Meter::call`](super::Meter::call), so no backend can forget it.
+//! The times are kept in the task, from the fleet down to where requests are paced, so no backend can forget them.
 
 use std::cell::Cell;
 
@@ -24,7 +25,7 @@ pub async fn by<T>(deadline: Option<Instant>, calls: impl Future<Output = T>) ->
     DEADLINE.scope(deadline, calls).await
 }
 
-/// To be called as a request is about to leave.
+/// Notes that a request is about to leave, or refuses it if the deadline has passed.
 pub fn clear() -> Result<(), CloudError> {
     let now = Instant::now();
     if DEADLINE.try_with(|deadline| deadline.is_some_and(|deadline| deadline < now)) == Ok(true) {

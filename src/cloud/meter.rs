@@ -1,4 +1,4 @@
-//! The one door that every request to a cloud goes through, to be paced, timed out and counted.
+//! Every request to a cloud goes through here, to be paced, timed out and counted.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -63,23 +63,24 @@ impl Meter {
         Self { cloud: cloud.to_owned(), warned_at: Arc::default(), ..self.clone() }
     }
 
-    /// Makes one request once all of its buckets allow. If it is throttled, the first bucket falls quiet.
+    /// Makes one request once all of its buckets allow. If it is throttled, the first bucket is paused for as
+    /// long as the cloud asks.
     pub async fn call<T>(
         &self,
         name: &'static str,
         buckets: &[&Pacer],
         request: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
-        let silence_first = |error: &CloudError| {
+        let pause_first = |error: &CloudError| {
             if let (ErrorKind::Throttled { .. }, Some(bucket)) = (error.kind, buckets.first()) {
                 bucket.throttled(error.retry_after());
             }
         };
-        self.call_silencing_none(name, buckets, request.inspect_err(silence_first)).await
+        self.call_without_pausing(name, buckets, request.inspect_err(pause_first)).await
     }
 
-    /// For a cloud whose refusal says which bucket ran out, so that `request` can silence that one.
-    pub async fn call_silencing_none<T>(
+    /// For a cloud whose refusal says which bucket ran out, so that `request` can pause that one.
+    pub async fn call_without_pausing<T>(
         &self,
         name: &'static str,
         buckets: &[&Pacer],
@@ -136,6 +137,7 @@ impl Meter {
         [("cloud", self.cloud.clone()), (key, value.to_owned())]
     }
 
+    /// Whether a trouble has not been logged lately, and should be now.
     fn is_news(&self, trouble: String) -> bool {
         let mut warned_at = self.warned_at.lock();
         warned_at.retain(|_, at| at.elapsed() < REPEAT_WARNING);

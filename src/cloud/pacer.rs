@@ -72,7 +72,7 @@ impl Pacer {
     }
 
     /// Whether a call that can be left for later should be: the bucket holds less than `tokens`, or the call would
-    /// wait. A silence too long to wait for is no such case, so that the call fails and is heard of.
+    /// wait. A `Retry-After` too long to wait for does not count, so that the call fails and is reported.
     pub fn is_short_of(&self, tokens: u32) -> bool {
         match Self::quiet(&[self]) {
             Duration::ZERO => !self.time_until_it_holds(tokens, *self.full_at.lock()).is_zero(),

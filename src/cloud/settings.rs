@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, sync::Arc};
 
 use anyhow::ensure;
 
-use super::{Cloud, Meter};
+use super::{Bounds, Cloud, Meter};
 use crate::node::{Invalid, scalar};
 
 /// A backend's part of the configuration: the keys of one `clouds` entry, other than `provider` and `name`.
@@ -77,25 +77,6 @@ pub struct Context {
 pub struct Gpus {
     pub label: &'static str,
     pub types: &'static [&'static str],
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Bounds {
-    pub min: u32,
-    pub max: u32,
-}
-
-impl Bounds {
-    pub fn new(min: u32, max: u32) -> anyhow::Result<Self> {
-        ensure!(min <= max, "min {min} is above max {max}");
-        Ok(Self { min, max })
-    }
-}
-
-impl fmt::Display for Bounds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.min, self.max)
-    }
 }
 
 /// `MIN:MAX:NAME`. The name is whatever the backend parses it as.

@@ -1,8 +1,10 @@
 //! A group in terms that fit every cloud. Sizes count machines, whatever unit the cloud uses.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
-use super::{Bounds, Failure, InstanceId};
+use anyhow::ensure;
+
+use super::{Failure, InstanceId};
 use crate::node::Options;
 
 /// The most machines that one group may have. It bounds what a wrong number can make us allocate.
@@ -48,6 +50,25 @@ pub struct GroupState {
     pub template_key: u64,
     /// What is odd about the group, in words that say how to mend it.
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Bounds {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Bounds {
+    pub fn new(min: u32, max: u32) -> anyhow::Result<Self> {
+        ensure!(min <= max, "min {min} is above max {max}");
+        Ok(Self { min, max })
+    }
+}
+
+impl fmt::Display for Bounds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.min, self.max)
+    }
 }
 
 /// How a group takes writes.

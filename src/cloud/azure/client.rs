@@ -202,7 +202,7 @@ impl Client {
         read: impl FnOnce(Reply) -> Result<T, CloudError>,
     ) -> Result<T, CloudError> {
         let sent = Box::pin(async { read(self.transport.send(request, |refusal| buckets.pause(refusal)).await?) });
-        let result = self.meter.call_silencing_none(name, &buckets.all(), sent).await;
+        let result = self.meter.call_without_pausing(name, &buckets.all(), sent).await;
         result.map_err(|error| errors::naming_right(error, right))
     }
 }
