@@ -1,5 +1,5 @@
 //! When requests are really sent. Pacing can hold one back for seconds, and a size that was computed from a read is
-//! safe to send only while that read is young.
+//! safe to send only while that read is fresh.
 //!
 //! The times are kept in the task, from the fleet down to where requests are paced, so no backend can forget them.
 

@@ -70,8 +70,9 @@ pub async fn run(args: Args, stderr: &Arc<Queue>) -> anyhow::Result<()> {
     logging::log_panics();
     ignore_user_signals()?;
     let hangups = signal(SignalKind::hangup())?;
+    // One thread, since the allocator keeps for each the memory of the largest reply that it has parsed.
     let background =
-        runtime::Builder::new_multi_thread().worker_threads(2).thread_name("clouds").enable_all().build()?;
+        runtime::Builder::new_multi_thread().worker_threads(1).thread_name("clouds").enable_all().build()?;
     let result = serve(args, hangups, background.handle(), stderr).await;
     // Dropping the tasks, rather than leaving them to the exit, lets unfinished writes log their line.
     tokio::task::spawn_blocking(|| background.shutdown_timeout(Duration::from_secs(1))).await?;

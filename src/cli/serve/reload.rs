@@ -7,7 +7,11 @@ use std::{
 };
 
 use anyhow::ensure;
-use tokio::{signal::unix::Signal, task::block_in_place, time::timeout};
+use tokio::{
+    signal::unix::Signal,
+    task::{block_in_place, spawn_blocking},
+    time::timeout,
+};
 use tracing::{info, warn};
 
 use crate::{
@@ -59,7 +63,7 @@ impl Loaded {
             if is_asked {
                 info!(signal = "SIGHUP", "reading the configuration again");
             }
-            let latest = block_in_place(|| read(&path).map_err(|error| format!("{error:#}")));
+            let latest = contents(path.clone()).await;
             // Half of a file that is being written may be valid, and would drop the groups in the other half.
             let is_steady = std::mem::replace(&mut seen, latest) == seen;
             let (is_new, refusal) = (seen != tried, fleet.events().reloads().refusal);
@@ -87,6 +91,12 @@ impl Loaded {
         (self.config, self.entries) = (config, entries);
         Ok(())
     }
+}
+
+/// `block_in_place` would move the clouds' work to another thread each time, and the allocator keeps memory for each.
+async fn contents(path: PathBuf) -> Contents {
+    let text = spawn_blocking(move || read(&path)).await.unwrap_or_else(|error| Err(error.into()));
+    text.map_err(|error| format!("{error:#}"))
 }
 
 fn read(path: &Path) -> anyhow::Result<String> {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The oldest that a read may be when a size that was computed from it is sent with no condition.
-const YOUNG_READ: Duration = Duration::from_secs(5);
+const FRESH_READ: Duration = Duration::from_secs(5);
 
 /// How many machines a request means to add, going by its read.
 pub fn growth(request: &Request) -> u32 {
@@ -81,7 +81,7 @@ impl Referee {
         if self.kind == Kind::SizeUnderEtag {
             return;
         }
-        if request.sent - began > YOUNG_READ {
+        if request.sent - began > FRESH_READ {
             self.violation(format_args!("a size was computed from a read that was {:?} old", request.sent - began));
         }
         if self.mandate(request.server).leads_since.is_some_and(|since| began < since + SETTLED) {
