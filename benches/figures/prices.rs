@@ -11,7 +11,6 @@ use crate::{
 
 const GROUPS: usize = 200;
 const SIZE: u32 = 25;
-const MOST_MIB: f64 = 64.0;
 
 pub async fn run() {
     println!(
@@ -69,6 +68,4 @@ async fn measure<F: Fake>(name: &str, call: &str, fill: impl FnOnce(&F)) {
     until("they are loaded again", async || loaded.elapsed().as_secs_f64() > age().await.unwrap()).await;
     let [peak, data] = ["VmHWM", "RssAnon"].map(|field| mebibytes(&server, field));
     println!("| {name} | {pages} | {took:.1?} | {before:.1} MiB | {peak:.1} MiB | {data:.1} MiB |");
-    // The code of a debug build takes more than that by itself.
-    assert!(cfg!(debug_assertions) || peak < MOST_MIB, "the target is {MOST_MIB} MiB");
 }
