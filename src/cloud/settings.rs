@@ -16,6 +16,11 @@ pub trait Settings: Send + Sync + 'static {
 
     fn gpus(&self) -> Gpus;
 
+    /// Refuses keys that do not fit together, as far as that shows without reading a file or a variable.
+    fn validate(&self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// Reads local files and variables, and refuses what is wrong with them. It sends nothing, so that a cloud
     /// that is down cannot keep the server from starting.
     fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>>;

@@ -25,7 +25,12 @@ impl CloudConfig {
         self.name.clone().unwrap_or_else(|| self.provider.to_string())
     }
 
+    pub fn validate(&self) -> anyhow::Result<()> {
+        self.settings.validate().with_context(|| self.place.clone())
+    }
+
     pub fn connect(&self, meter: &Meter, replaced: Option<&Entry>) -> anyhow::Result<Entry> {
+        self.validate()?;
         let name = self.label();
         let replaces = replaced.map(|entry| entry.cloud.clone());
         let context = Context { name: name.clone(), meter: meter.for_cloud(&name), replaces };

@@ -50,6 +50,11 @@ impl Config {
         Self { policy: Policy { gpu_label, gpu_types, ..policy }, clouds }
     }
 
+    /// Finds the mistakes that `connect` would, as far as they show without a file or a variable.
+    pub fn validate(&self) -> anyhow::Result<()> {
+        self.clouds.iter().try_for_each(CloudConfig::validate)
+    }
+
     /// Makes each cloud's client. Nothing is sent yet.
     pub fn connect(&self, meter: &Meter) -> anyhow::Result<Vec<Entry>> {
         self.clouds.iter().map(|cloud| cloud.connect(meter, None)).collect()

@@ -49,6 +49,25 @@ async fn a_file_means_the_same_however_it_was_saved() {
     assert_eq!(check(utf16).await.stdout, check(CLEAN).await.stdout);
 }
 
+#[cfg(all(feature = "aws", feature = "azure", feature = "gce"))]
+#[tokio::test]
+async fn keys_that_do_not_fit_together_are_found_offline() {
+    let mig = "autoDiscovery: ['mig:namePrefix=a,min=0,max=1']";
+    for (entry, cause) in [
+        ("provider: aws".into(), "no groups are selected"),
+        ("provider: azure".into(), "no groups are selected"),
+        ("provider: gce".into(), "no groups are selected"),
+        ("provider: aws, nodes: ['0:1:a'], externalId: ab".into(), "externalId needs a roleArn"),
+        ("provider: azure, nodes: ['0:1:a', '0:2:a']".into(), "twice"),
+        (format!("provider: gce, {mig}, zone: us-east1-b, region: us-east1"), "not both"),
+    ] {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("clouds: [{{{entry}}}]")).unwrap();
+        let ran = run(&["check", "--offline", "--config", file.path().to_str().unwrap()]).await;
+        assert!(!ran.ok && ran.stderr.contains(cause), "{entry}: {ran:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_mistake_stops_start_up_with_its_file_line_and_cause() {
     let second_cloud = |entry| format!("{CLEAN}  - {{provider: {entry}, groups: []}}\n");

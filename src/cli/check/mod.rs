@@ -20,7 +20,7 @@ use super::{
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Only parse the flags or the file: read no credentials and contact no cloud
+    /// Only check the flags or the file: read no credentials and contact no cloud
     #[arg(long)]
     offline: bool,
 
@@ -44,7 +44,9 @@ pub async fn run(args: &Args, stderr: &Arc<Queue>) -> anyhow::Result<()> {
     let config = args.clouds.load()?;
     let nodes = args.real_nodes.as_deref().map(manifest::nodes).transpose()?;
     let mut report = Report { offline: args.offline, ..Report::default() };
-    if !args.offline {
+    if args.offline {
+        config.validate()?;
+    } else {
         let fleet = one_off::survey(&config, Duration::ZERO).await?;
         survey::describe(&fleet, &config, &mut report);
         nodes.inspect(|nodes| real_nodes::compare(&fleet, nodes, &args.ignore, &mut report));

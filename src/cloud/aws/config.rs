@@ -69,8 +69,12 @@ impl Settings for Config {
         GPUS
     }
 
-    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
+    fn validate(&self) -> anyhow::Result<()> {
         ensure!(self.external_id.is_none() || self.role_arn.is_some(), "externalId needs a roleArn");
+        Selection::new(&self.nodes, &self.auto_discovery).map(drop)
+    }
+
+    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
         let selection = Selection::new(&self.nodes, &self.auto_discovery)?;
         let access = Access {
             region: self.region.clone(),

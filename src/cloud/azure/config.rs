@@ -64,6 +64,10 @@ impl Settings for Config {
         Gpus { label: aks::ACCELERATOR, types }
     }
 
+    fn validate(&self) -> anyhow::Result<()> {
+        Selection::new(&self.nodes, &self.auto_discovery).map(drop)
+    }
+
     fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
         let selection = Selection::new(&self.nodes, &self.auto_discovery)?;
         let inherited = CloudConfig::load(self.cloud_config.as_deref())?;

@@ -73,8 +73,16 @@ impl Settings for Config {
         }
     }
 
-    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
+    fn validate(&self) -> anyhow::Result<()> {
         ensure_selected(&self.nodes, &self.auto_discovery)?;
+        ensure!(
+            self.zone.is_none() || self.region.is_none(),
+            "set zone to search one zone or region to search all of its zones, not both"
+        );
+        bounds_by_name(&self.nodes).map(drop)
+    }
+
+    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
         let file = self.cloud_config.as_deref().map(CloudConfig::read).transpose()?.unwrap_or_default();
         let selection = Selection::new(bounds_by_name(&self.nodes)?, self.discovery(&context.name, &file)?);
         let source = match (&self.credentials_file, file.token_url) {
@@ -93,10 +101,7 @@ impl Settings for Config {
 impl Config {
     fn discovery(&self, cloud: &str, file: &CloudConfig) -> anyhow::Result<Discovery> {
         let scope = match (&self.zone, &self.region, &file.local_zone) {
-            (Some(_), Some(_), _) => {
-                bail!("set zone to search one zone or region to search all of its zones, not both")
-            }
-            (Some(zone), None, _) => Some(Scope::Zone(zone.clone())),
+            (Some(zone), _, _) => Some(Scope::Zone(zone.clone())),
             (None, Some(region), _) => Some(Scope::Region(region.clone())),
             (None, None, Some(Scope::Region(region))) if !self.regional && !self.auto_discovery.is_empty() => {
                 bail!("the cloud config's local-zone is the region {region}: name a zone, or set regional (--regional)")
