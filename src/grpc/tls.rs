@@ -19,7 +19,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
-use tokio::time::sleep;
+use tokio::{task::spawn_blocking, time::sleep};
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
@@ -84,7 +84,10 @@ impl Tls {
         let mut told = String::new();
         loop {
             sleep(RELOAD_INTERVAL).await;
-            let cause = self.reload().err().map(|error| format!("{error:#}")).unwrap_or_default();
+            // A file that never answers must not stop the clouds, whose thread this is.
+            let this = self.clone();
+            let result = spawn_blocking(move || this.reload()).await.unwrap_or_else(|error| Err(error.into()));
+            let cause = result.err().map(|error| format!("{error:#}")).unwrap_or_default();
             if !cause.is_empty() {
                 self.failures.inc();
                 if cause != told {

@@ -6,12 +6,13 @@ use futures::{FutureExt, future::join_all};
 use serde_json::Value;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpStream, unix::pipe},
+    process::Command,
     time::timeout,
 };
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use crate::support::{Authority, Client, PATIENCE, Pki, Server, proto, run, until};
+use crate::support::{Authority, Client, PATIENCE, Pki, Server, eventually, proto, run, until};
 
 const EXPIRY: &str = "outrigger_tls_certificate_expiry_timestamp_seconds";
 const YEAR_2100: f64 = 4_102_444_800.0;
@@ -55,6 +56,20 @@ async fn new_files_are_taken_up_without_a_restart_and_bad_ones_are_not() {
     assert!(is_served(&new.client(&server.address, Some(&new))).await);
     assert!(!is_served(&new.client(&server.address, Some(&old))).await);
     assert!(is_served(&connected).await);
+}
+
+#[tokio::test]
+async fn a_file_that_never_answers_stops_nothing_else() {
+    let authority = Authority::new("ours");
+    let pki = Pki::new(&authority);
+    let server = demo(&pki.server_flags()).await;
+    std::fs::remove_file(&pki.key).unwrap();
+    assert!(Command::new("mkfifo").arg(&pki.key).status().await.unwrap().success());
+    // A pipe cannot be opened in this way until it has a reader.
+    let _silent = eventually("the server reads it", async || pipe::OpenOptions::new().open_sender(&pki.key).ok()).await;
+
+    assert_eq!(timeout(PATIENCE, server.metric(EXPIRY, &[])).await.unwrap(), Some(YEAR_2100));
+    assert!(is_served(&authority.client(&server.address, Some(&authority))).await);
 }
 
 #[tokio::test]

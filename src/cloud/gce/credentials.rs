@@ -15,7 +15,7 @@ use google_cloud_auth::credentials::{
 use http::{Extensions, HeaderMap};
 use rustls::pki_types::{PrivatePkcs8KeyDer, pem::PemObject};
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::{task::spawn_blocking, time::timeout};
 
 use super::issuer::{Issuer, TokenUrl, no_token};
 use crate::{
@@ -91,7 +91,12 @@ impl Tokens {
 
     /// The headers that carry a token, and the provider to tell what Google made of it.
     pub async fn headers(&self) -> Result<(HeaderMap, Arc<Opened<Provider>>), CloudError> {
-        let open = || async { self.source.open(self.scope).map_err(|error| no_token(false, &format!("{error:#}"))) };
+        // A file that never answers must not stop the other clouds, whose thread this is.
+        let open = || async {
+            let (source, scope) = (self.source.clone(), self.scope);
+            let opened = spawn_blocking(move || source.open(scope)).await.unwrap_or_else(|error| Err(error.into()));
+            opened.map_err(|error| no_token(false, &format!("{error:#}")))
+        };
         let provider = self.login.get(open).await?;
         let headers = timeout(TOKEN_TIMEOUT, provider.headers()).await;
         let headers = headers.unwrap_or_else(|_| Err(no_token(true, "the request for one had no answer")));
