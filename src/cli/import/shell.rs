@@ -202,6 +202,7 @@ mod tests {
             ("export N=prod\nM=$(cat /m | cut -f1)\nO=$N-1 cluster-autoscaler -a=$N -b=$M", "-a=prod|?"),
             ("cluster-autoscaler -a=`b c` -d=${E:-f} \"-g=$(h \"i j\")\" -k='^l$'", "?|?|?|-k=^l$"),
             ("cluster-autoscaler -a=$(b | tr -d ')') -c -d=$(e \"(\" \\)) -f=${G:-${H:-i j} k} -l", "?|-c|?|?|-l"),
+            ("R=$(\n  # the node's (region\n  echo a#b $#\n)\ncluster-autoscaler -a=$R -b=${C#d} -e", "?|?|-e"),
             ("echo starting cluster-autoscaler; cluster-autoscaler \"$@\" -y", "-x|-y"),
             ("cluster-autoscaler -a 2>&1 -b >>/log -c", "-a|-b|-c"),
             ("A=-a; A+=' -b'; B=$A C=$B; cluster-autoscaler $C", "-a|-b"),
