@@ -24,7 +24,8 @@ impl Writers {
     pub(super) fn over_tcp(&self, peer: SocketAddr, certificate: Option<&CertificateDer<'_>>) -> Caller {
         let names = certificate.map(names_in).unwrap_or_default();
         let is_writer = self.0.iter().any(|writer| names.iter().any(|name| name.is(writer)));
-        let texts: Vec<_> = names.iter().map(|name| name.text.as_str()).collect();
+        let mut texts: Vec<_> = names.iter().map(|name| name.text.as_str()).collect();
+        texts.dedup();
         let name = texts.first().map_or_else(|| peer.to_string(), |name| format!("{name} at {peer}"));
         self.caller(&name, is_writer, &format!("none of its certificate's names, {texts:?}, is under --tls-writer"))
     }
