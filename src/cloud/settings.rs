@@ -17,9 +17,7 @@ pub trait Settings: Send + Sync + 'static {
     fn gpus(&self) -> Gpus;
 
     /// Refuses keys that do not fit together, as far as that shows without reading a file or a variable.
-    fn validate(&self) -> anyhow::Result<()> {
-        Ok(())
-    }
+    fn validate(&self) -> anyhow::Result<()>;
 
     /// Reads local files and variables, and refuses what is wrong with them. It sends nothing, so that a cloud
     /// that is down cannot keep the server from starting.

@@ -54,6 +54,7 @@ async fn a_file_means_the_same_however_it_was_saved() {
 async fn keys_that_do_not_fit_together_are_found_offline() {
     let mig = "autoDiscovery: ['mig:namePrefix=a,min=0,max=1']";
     for (entry, cause) in [
+        ("provider: sim, groups: [{name: a, max: 1}, {name: A, max: 1}]".into(), "two groups are named"),
         ("provider: aws".into(), "no groups are selected"),
         ("provider: azure".into(), "no groups are selected"),
         ("provider: gce".into(), "no groups are selected"),

@@ -33,11 +33,15 @@ impl Settings for Config {
         Gpus { label: template::GPU_LABEL, types: &[template::GPU_TYPE] }
     }
 
-    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
+    fn validate(&self) -> anyhow::Result<()> {
         let mut names = HashSet::new();
         for Checked(group) in &self.groups {
             ensure!(names.insert(group.name.to_lowercase()), "two groups are named {:?}", group.name);
         }
+        Ok(())
+    }
+
+    fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
         let api = Api { latency: self.api_latency, meter: context.meter };
         let (boot_time, grow_by) = (self.boot_time.unwrap_or(Duration::from_secs(1)), self.grow_by.unwrap_or_default());
         let before = context.replaces.as_deref().and_then(|cloud| (cloud as &dyn Any).downcast_ref::<Sim>());
