@@ -16,6 +16,12 @@ use crate::{
     },
 };
 
+/// Changes that cancel out leave a read as good as one made after them, so only the rest count as missed.
+fn since_last_even(changes: &[(Author, i64, Instant)]) -> &[(Author, i64, Instant)] {
+    let is_even = |end: &usize| changes[..*end].iter().map(|(_, change, _)| change).sum::<i64>() == 0;
+    &changes[(0..=changes.len()).rfind(is_even).unwrap_or(0)..]
+}
+
 impl Referee {
     /// Gives how many changes there have now been.
     pub fn size_changed(&mut self, author: Author, from: u32, to: u32) -> usize {
@@ -43,7 +49,7 @@ impl Referee {
             }
             self.counts.give_backs += u64::from(after.size < shown.size);
         }
-        let missed = self.size_changes[since..before.size_changes].to_vec();
+        let missed = since_last_even(&self.size_changes[since..before.size_changes]).to_vec();
         let net = |counts: &dyn Fn(Author) -> bool| -> i64 {
             missed.iter().filter(|(author, ..)| counts(*author)).map(|(_, change, _)| change).sum()
         };
