@@ -62,8 +62,8 @@ pub struct Journal {
     current_from: Instant,
     /// From this time, reads show whatever the previous server wrote.
     predecessor_settled: Instant,
-    /// The size in the latest read, believed or not.
-    last_shown: u32,
+    /// The sizes that recent reads have shown, believed or not, since the last that was trusted.
+    shown: Vec<(u32, Instant)>,
     attempts: Vec<Attempt>,
     last_id: WriteId,
 }
@@ -78,8 +78,8 @@ pub struct Attempt {
     /// The last request that ended with an unknown outcome. It may land even after a repeat has succeeded.
     unanswered: Option<Unanswered>,
     changes: Vec<SizeChange>,
-    /// The size that reads showed as it began, if we did not believe them.
-    disbelieved_size: Option<u32>,
+    /// The sizes that reads had shown as it began, and that we did not believe.
+    disbelieved_sizes: Vec<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -131,7 +131,14 @@ impl Attempt {
 
 impl Journal {
     pub fn new(now: Instant) -> Self {
-        Self { size: 0, current_from: now, predecessor_settled: now, last_shown: 0, attempts: Vec::new(), last_id: 0 }
+        Self {
+            size: 0,
+            current_from: now,
+            predecessor_settled: now,
+            shown: Vec::new(),
+            attempts: Vec::new(),
+            last_id: 0,
+        }
     }
 
     pub fn size(&self) -> u32 {
@@ -257,11 +264,12 @@ impl Journal {
             return self.with_unknown_outcome().next().is_some() || self.could_be_stale(shown);
         }
         // Reads showed this same size before our write, when we did not believe them. So this one may be as old.
-        self.attempts.iter().any(|attempt| attempt.disbelieved_size == Some(shown) && !attempt.changes.is_empty())
+        self.attempts.iter().any(|attempt| attempt.disbelieved_sizes.contains(&shown) && !attempt.changes.is_empty())
     }
 
-    pub fn note_shown(&mut self, size: u32) {
-        self.last_shown = size;
+    pub fn note_shown(&mut self, size: u32, now: Instant) {
+        self.shown.retain(|(other, at)| *other != size && now < *at + READ_LAG);
+        self.shown.push((size, now));
     }
 
     /// Promises lapse by the time of a read and not by the clock, or an outage would undo them unseen.
@@ -276,6 +284,7 @@ impl Journal {
     pub fn adopt(&mut self, size: u32, began: Instant, now: Instant) {
         let fall = self.size.saturating_sub(size);
         (self.size, self.current_from) = (size, began);
+        self.shown.retain(|(other, _)| *other == size);
         for attempt in &mut self.attempts {
             if let State::Running { withdrawn, .. } = &mut attempt.state {
                 *withdrawn = withdrawn.saturating_add(fall);
@@ -297,7 +306,7 @@ impl Journal {
             has_operation: false,
             unanswered: None,
             changes: Vec::new(),
-            disbelieved_size: Some(self.last_shown).filter(|shown| *shown != self.size),
+            disbelieved_sizes: self.shown.iter().map(|(size, _)| *size).filter(|size| *size != self.size).collect(),
         });
         id
     }

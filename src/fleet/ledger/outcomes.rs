@@ -27,7 +27,6 @@ impl Ledger {
         match result {
             Ok(accepted) => {
                 self.journal.accepted(write, accepted.operation.is_some(), now);
-                self.confirm(write);
                 match purpose {
                     Purpose::Delete => self.deletes_answered(write, accepted, now),
                     _ => self.size_accepted(write, accepted, now),
@@ -47,17 +46,12 @@ impl Ledger {
         self.balance(now);
     }
 
-    /// Once a write has changed a group whose sizes are conditional, an unanswered request for it can do nothing more.
-    fn confirm(&mut self, write: WriteId) {
-        let changes_nothing = |action: &Action| matches!(action, Action::Resize { from, to } if from == to);
-        if self.seen.state().style.growth == Growth::Conditional
-            && self.journal.get(write).is_some_and(|attempt| !changes_nothing(&attempt.action))
-        {
+    fn deletes_answered(&mut self, write: WriteId, accepted: &Accepted, now: Instant) {
+        // An unanswered request for the same delete can do nothing more. One for a size still can: if the group
+        // happened to have that size already, the repeat has left the ETag as it was.
+        if self.seen.state().style.growth == Growth::Conditional {
             self.journal.forget_unanswered(write);
         }
-    }
-
-    fn deletes_answered(&mut self, write: WriteId, accepted: &Accepted, now: Instant) {
         let kept: HashSet<_> = accepted.not_deleted.iter().map(|(id, _)| id).collect();
         let mut deleted = self.deletes.sent_in(write);
         deleted.retain(|id| !kept.contains(id));

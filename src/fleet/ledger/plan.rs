@@ -255,8 +255,9 @@ impl Ledger {
     /// How far the size can be lowered without touching a machine, a launch under way or the cloud's own minimum.
     fn spare_capacity(&self) -> u32 {
         let (state, launches) = (self.seen.state(), self.seen.launches());
+        let is_whole = state.unreadable == 0 && !self.machines.any_in_question();
         // A group that grows by name would otherwise never be sent a size.
-        let may_lower = state.unreadable == 0 && self.growth().batch().is_none();
+        let may_lower = is_whole && self.growth().batch().is_none();
         let Some(floor) = state.floor.filter(|_| may_lower) else { return 0 };
         // So soon after growing, launches may be under way that no read shows yet, unless they are seen to fail.
         let are_failing = launches.failed.is_some() && self.slots.launch_has_failed_since_growth();

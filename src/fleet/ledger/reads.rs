@@ -54,15 +54,16 @@ impl Ledger {
         }
         let (size, instances, launches) = (state.size, state.instances.take(), state.launches.take());
         self.seen.heard(state, now);
-        self.journal.note_shown(size);
+        self.journal.note_shown(size, now);
         let Some(instances) = instances else { return Basis::unusable(began) };
 
         let staying = instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
         let machines = count(staying.clone());
         let survivors = staying.map(|instance| &instance.id).filter(|id| self.deletes.contains(id)).cloned().collect();
         let shown = Shown { size, survivors, began };
-        // A size below the machines needs a second read, except just after we lowered it: raising it again is urgent.
-        let is_low = size < machines && !(self.is_watching_give_back() && size == self.journal.size());
+        // A size below the machines needs a second read, unless our own give-back explains it: undoing that is urgent.
+        let given_back = if size == self.journal.size() { self.slots.given_back() } else { 0 };
+        let is_low = size.saturating_add(given_back) < machines;
         let is_confirmed = self.seen.confirms(is_low.then_some(BadNews::LowSize(size)), began, now);
         if is_low && !is_confirmed && self.seen.was_ever_listed() {
             self.pace.note_obstacle(

@@ -69,11 +69,26 @@ fn a_give_back_leaves_room_for_launches_under_way() {
 
 #[test]
 fn a_launch_that_slips_in_has_the_size_raised_again_but_only_so_far() {
+    let given_back = || {
+        let mut case = two_failed();
+        case.clean_up();
+        assert_eq!(case.write_after(failing(group(3, "a"), "first")), resize(3, 1));
+        case.accept();
+        case
+    };
+    assert_eq!(given_back().write_after(group(1, "a b+ c+")), resize(1, 3));
+
+    let mut case = given_back();
+    assert_eq!(case.write_after(group(1, "a b+ c+ d+")), None, "more than we gave back is bad news");
+    assert_eq!(case.write_after(group(1, "a b+ c+ d+")), resize(1, 3));
+}
+
+#[test]
+fn nothing_is_given_back_on_a_list_that_has_just_lost_a_machine() {
     let mut case = two_failed();
     case.clean_up();
+    assert_eq!(case.write_after(failing(group(3, ""), "first")), None);
     assert_eq!(case.write_after(failing(group(3, "a"), "first")), resize(3, 1));
-    case.accept();
-    assert_eq!(case.write_after(group(1, "a b+ c+ d+")), resize(1, 3));
 }
 
 #[test]

@@ -71,6 +71,20 @@ fn a_lost_resize_is_repeated_as_it_was_and_nothing_else_goes_until_it_can_no_lon
 }
 
 #[test]
+fn a_delete_waits_out_a_lost_resize_even_under_a_condition_and_after_its_repeat_is_accepted() {
+    let mut case = Scenario::new(batching(group(1, "a")));
+    case.increase(1);
+    case.write_after(batching(group(1, "a")));
+    case.answer(Err(error(ErrorKind::Unknown)));
+    assert_eq!(case.write_after(batching(group(1, "a"))), resize(1, 2));
+    case.accept();
+    case.delete("a", NodeKind::Real).unwrap();
+    assert_eq!(case.write_after(batching(group(2, "a b"))), None);
+    case.wait(27);
+    assert_eq!(case.write_after(batching(group(2, "a b"))), delete("a"));
+}
+
+#[test]
 fn a_lost_resize_that_a_read_confirms_is_waited_out_only_if_it_had_no_condition() {
     for (style, next) in [(resizing as fn(_) -> _, None), (batching, resize(3, 4))] {
         let mut case = Scenario::new(style(group(1, "a")));

@@ -165,3 +165,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn every_size_that_was_doubted_before_a_write_is_doubted_after_it() {
+    let mut case = Scenario::new(batching(group(4, "a b c d")));
+    case.delete("a", NodeKind::Real).unwrap();
+    case.write_after(batching(group(4, "a b c d")));
+    case.accept();
+    // An eviction has taken the size to 2, but the read after that one lags.
+    assert!(!case.read(batching(group(2, "c d"))));
+    case.delete("c", NodeKind::Real).unwrap();
+    assert_eq!(case.write_after(batching(group(4, "a b c d"))), delete("c"));
+    case.accept();
+    assert!(!case.read(batching(group(2, "d"))), "that size may be from before the second delete");
+}
