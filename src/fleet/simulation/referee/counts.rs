@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, ops::AddAssign};
 /// In ten thousand runs, as the ceilings for victims.
 const MOST_FALLBACKS: u64 = 30;
 const MOST_SPARES: u64 = 1300;
-const MOST_UNFINISHED_DROPS: u64 = 10;
+const MOST_LONG_DOUBTS: u64 = 1;
+const MOST_UNFINISHED_DROPS: u64 = 1;
 
 /// A change that a read could not have shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,6 +54,8 @@ pub struct Counts {
     pub victims: BTreeMap<Cause, u64>,
     /// Machines that nobody asked for, because a size was set just after it had fallen.
     pub spares: u64,
+    /// Sizes that added spares for a change more than 90 s old.
+    pub long_doubts: u64,
 }
 
 impl Counts {
@@ -62,6 +65,7 @@ impl Counts {
         let others = [
             ("fallbacks", self.fallbacks, MOST_FALLBACKS),
             ("spares", self.spares, MOST_SPARES),
+            ("long doubts", self.long_doubts, MOST_LONG_DOUBTS),
             ("unfinished drops", self.unfinished_drops, MOST_UNFINISHED_DROPS),
         ];
         let all = victims.chain(others.map(|(what, count, ceiling)| (what.to_owned(), count, ceiling)));
@@ -84,6 +88,7 @@ impl AddAssign for Counts {
         self.give_backs += other.give_backs;
         self.fallbacks += other.fallbacks;
         self.spares += other.spares;
+        self.long_doubts += other.long_doubts;
         other.victims.into_iter().for_each(|(cause, victims)| *self.victims.entry(cause).or_default() += victims);
     }
 }

@@ -1,11 +1,11 @@
 //! Judges what a write does when it lands, and bounds every pardon by the change that its read missed.
 
-use std::iter::repeat_n;
+use std::{iter::repeat_n, time::Duration};
 
 use tokio::time::Instant;
 
 use super::{
-    Author, Cause, Excuse, Referee, SETTLED,
+    Author, Cause, Excuse, Referee,
     sending::{growth, restorable},
 };
 use crate::{
@@ -15,6 +15,10 @@ use crate::{
         state::{Kind, State},
     },
 };
+
+/// How long a server may misjudge someone else's change. It lasts longer while its own deletes keep every read in doubt.
+const USUAL_DOUBT: Duration = Duration::from_secs(90);
+const LONGEST_DOUBT: Duration = Duration::from_mins(3);
 
 /// Changes that cancel out leave a read as good as one made after them, so only the rest count as missed.
 fn since_last_even(changes: &[(Author, i64, Instant)]) -> &[(Author, i64, Instant)] {
@@ -56,8 +60,10 @@ impl Referee {
 
         let spares = expected.saturating_sub(before.size);
         self.counts.spares += u64::from(spares);
-        if i64::from(spares) > self.recent_changes_by_others(request.server) {
+        if i64::from(spares) > self.changes_by_others(request.server, LONGEST_DOUBT) {
             self.violation(format_args!("{spares} machines were added because the server missed its own write"));
+        } else if i64::from(spares) > self.changes_by_others(request.server, USUAL_DOUBT) {
+            self.counts.long_doubts += 1;
         }
 
         let has_fallen_back = self.has_fallen_back;
@@ -89,8 +95,8 @@ impl Referee {
 
     /// A change that a server has misjudged can also make a read from before its own delete look current. That adds
     /// machines and removes none, so here the previous server counts as someone else.
-    fn recent_changes_by_others(&self, server: usize) -> i64 {
-        let recent = self.size_changes.iter().filter(|(.., at)| at.elapsed() < 3 * SETTLED);
+    fn changes_by_others(&self, server: usize, within: Duration) -> i64 {
+        let recent = self.size_changes.iter().filter(|(.., at)| at.elapsed() < within);
         recent.filter(|(author, ..)| *author != Author::Server(server)).map(|(_, change, _)| change.abs()).sum()
     }
 
