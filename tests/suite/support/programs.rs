@@ -1,6 +1,6 @@
 //! Outside programs, for the tests that a plain `cargo test` ignores.
 
-use std::{env, net::TcpListener, process::Stdio};
+use std::{env, iter::repeat_with, net::TcpListener, process::Stdio};
 
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -30,8 +30,9 @@ pub async fn output_of(command: &mut Command, input: &str) -> Result<String, Str
     if output.status.success() { Ok(stdout) } else { Err(stdout + &stderr) }
 }
 
+/// Below the range from which the kernel picks, or any connection could take it before the program does.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    repeat_with(|| fastrand::u16(10_000..32_768)).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 pub fn repository_file(path: &str) -> String {
