@@ -77,13 +77,12 @@ impl Mandate {
 
     /// Gives how many of the machines nobody had asked for.
     pub fn spend(&mut self, machines: u32, above_size: u32, sent: Instant) -> u32 {
-        if machines > self.given_back.at(sent).min(above_size) {
-            return self.increases.spend(machines, sent);
-        }
+        let restored = if machines <= above_size { machines.min(self.given_back.at(sent)) } else { 0 };
+        self.given_back.spend(restored, sent);
         // It may be an increase all the same. The capacity that was given back then stands in for it.
-        let either = machines - self.increases.spend(machines, sent);
-        self.increases.grant(either, Instant::now() + RESTORE_LIFE);
-        self.given_back.spend(machines, sent)
+        let unpaid = self.increases.spend(machines, sent);
+        self.increases.grant(restored.saturating_sub(unpaid), Instant::now() + RESTORE_LIFE);
+        unpaid.saturating_sub(restored)
     }
 
     pub fn delete_asked(&mut self, id: &InstanceId, call: u64) {
