@@ -48,7 +48,8 @@ fn every_invariant_holds_on_every_seed() {
             && seeds.contains(&seed)
             && failures.lock().len() < MOST_FAILURES
         {
-            let verdict = catch_unwind(|| run(seed)).unwrap_or_else(|_| panic!("OUTRIGGER_SEED={seed} panicked"));
+            let verdict = catch_unwind(|| run(seed))
+                .unwrap_or_else(|_| Verdict { violations: vec!["it panicked".into()], ..Verdict::default() });
             if count == 1 {
                 println!("{}", verdict.history.join("\n"));
             }

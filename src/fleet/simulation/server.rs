@@ -59,7 +59,7 @@ impl Server {
         let bounds = format!("{{group: '*', min: {min}, max: {max}, paused: {paused}}}");
         policy.overrides.extend(random.bool().then(|| serde_saphyr::from_str::<Override>(&bounds).unwrap()));
         if random.bool() {
-            self.entry.cloud = Arc::new(self.model.clone());
+            self.entry.cloud = Arc::new(self.model.new_client());
         }
         let reported =
             |group: &Group| (group.target(), group.instances(), group.standing().hold, group.writes_in_flight());

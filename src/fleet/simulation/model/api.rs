@@ -29,14 +29,20 @@ pub struct Model {
     world: Arc<Mutex<World>>,
     pub server: usize,
     told: Arc<Mutex<Told>>,
+    garbling: Arc<Mutex<Garbling>>,
+}
+
+/// Kept for each client, since after a reload the old one's reads cannot vouch for what the new one selects.
+#[derive(Default)]
+struct Garbling {
+    last: Option<Instant>,
+    /// How many reads have begun and ended since then.
+    whole_reads: u32,
 }
 
 /// What a server's reads have told it.
 #[derive(Default)]
 struct Told {
-    last_garbled: Option<Instant>,
-    /// How many have begun and ended since that one.
-    whole_reads: u32,
     size: u32,
     machines: HashSet<InstanceId>,
 }
@@ -44,11 +50,15 @@ struct Told {
 impl Model {
     pub fn new(kind: Kind, min: u32, size: u32, seed: u64) -> Self {
         let world = World::new(kind, min, size, fastrand::Rng::with_seed(seed));
-        Self { world: Arc::new(Mutex::new(world)), server: 0, told: Arc::default() }
+        Self { world: Arc::new(Mutex::new(world)), server: 0, told: Arc::default(), garbling: Arc::default() }
     }
 
     pub fn for_server(&self, server: usize) -> Self {
-        Self { world: self.world.clone(), server, told: Arc::default() }
+        Self { server, told: Arc::default(), ..self.new_client() }
+    }
+
+    pub fn new_client(&self) -> Self {
+        Self { garbling: Arc::default(), ..self.clone() }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -129,15 +139,15 @@ impl Model {
 
     /// The handle keeps what was true, so the referee holds the fleet to that.
     fn garble(&self, mut found: Option<Observation>, began: Instant) -> Option<Observation> {
-        let (world, told) = (&mut *self.world(), &mut *self.told.lock());
+        let (world, told, garbling) = (&mut *self.world(), &mut *self.told.lock(), &mut *self.garbling.lock());
         let state = &mut found.as_mut()?.state;
         let instances = state.instances.as_mut()?;
-        told.whole_reads += u32::from(Some(began) > told.last_garbled);
-        if told.whole_reads < 3 || !world.chance(world.faults.garble) {
+        garbling.whole_reads += u32::from(Some(began) > garbling.last);
+        if garbling.whole_reads < 3 || !world.chance(world.faults.garble) {
             (told.size, told.machines) = (state.size, instances.iter().map(|it| it.id.clone()).collect());
             return found;
         }
-        (told.last_garbled, told.whole_reads) = (Some(Instant::now()), 0);
+        (garbling.last, garbling.whole_reads) = (Some(Instant::now()), 0);
         let staying = instances.iter().filter(|it| it.state != InstanceState::Deleting).count() as u32;
         let low_size = state.size.min(staying) / 2;
         match world.random.u8(0..3) {

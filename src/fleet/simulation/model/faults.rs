@@ -13,7 +13,7 @@ pub struct Faults {
     pub latency: Duration,
     /// That a call is held up for some seconds: a read on its way back, a write before it is sent.
     pub stall: f64,
-    /// That a read lacks the group or some of its machines, or has too low a size. Two in a row never do.
+    /// That a read lacks the group or some of its machines, or has too low a size. Two in a row by one client never do.
     pub garble: f64,
     pub throttle: f64,
     pub lose_request: f64,

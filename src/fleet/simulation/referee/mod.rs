@@ -27,6 +27,7 @@ use crate::cloud::InstanceId;
 /// This long after a call has ended, its write has landed or never will, and every read shows it.
 pub const SETTLED: Duration = Duration::from_secs(30);
 
+#[derive(Default)]
 pub struct Verdict {
     pub violations: Vec<String>,
     pub counts: Counts,
