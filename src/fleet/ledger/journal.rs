@@ -58,7 +58,7 @@ pub enum WhyNot {
 pub struct Journal {
     /// The cloud's size, once every accepted write shows in it.
     size: u32,
-    /// A read that began before this is older than one that we trusted, or than our last write.
+    /// A read that began before this is older than one that we have judged, or than our last write.
     current_from: Instant,
     /// From this time, reads show whatever the previous server wrote.
     predecessor_settled: Instant,
@@ -237,7 +237,7 @@ impl Journal {
         undone.filter_map(|change| change.shown_by).max().filter(|_| self.attempts.iter().any(lowered))
     }
 
-    /// Whether a write has ended, or a trusted read has begun, since a read began.
+    /// Whether a write has ended, or a read that we have judged has begun, since a read began.
     pub fn is_superseded(&self, began: Instant) -> bool {
         began < self.current_from
     }
@@ -281,9 +281,9 @@ impl Journal {
     }
 
     /// Takes a trusted read's size for the truth.
-    pub fn adopt(&mut self, size: u32, began: Instant, now: Instant) {
+    pub fn adopt(&mut self, size: u32, now: Instant) {
         let fall = self.size.saturating_sub(size);
-        (self.size, self.current_from) = (size, began);
+        self.size = size;
         self.shown.retain(|(other, _)| *other == size);
         for attempt in &mut self.attempts {
             if let State::Running { withdrawn, .. } = &mut attempt.state {

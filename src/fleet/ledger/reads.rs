@@ -124,6 +124,8 @@ impl Ledger {
         let is_stale = self.journal.has_overtaken(shown.began)
             || self.journal.may_be_missed_by(shown.size)
             || self.deletes.may_be_missed_by(shown.began, &shown.survivors);
+        // What was just forgotten is what would have told an older read for stale.
+        self.journal.supersede_reads(shown.began);
         if is_stale { Trust::Stale } else { Trust::Trusted }
     }
 
@@ -155,7 +157,7 @@ impl Ledger {
     /// Gives how far someone else has lowered the size.
     fn adopt_size(&mut self, shown: &Shown, now: Instant) -> u32 {
         let believed = self.journal.size();
-        self.journal.adopt(shown.size, shown.began, now);
+        self.journal.adopt(shown.size, now);
         self.update_zones();
         self.deletes.drop_needless(&self.machines);
         // Some clouds lower the size only when a delete ends, which may be never.

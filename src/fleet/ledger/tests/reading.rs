@@ -91,6 +91,27 @@ fn a_read_that_overlaps_a_write_does_not_count_it_twice() {
 }
 
 #[test]
+fn a_slow_read_is_not_believed_after_a_later_one_even_if_that_was_stale() {
+    let mut case = Scenario::new(batching(group(4, "a b c d")));
+    case.delete("a b", NodeKind::Real).unwrap();
+    case.write_after(batching(group(4, "a b c d")));
+    case.answer(Ok(followed()));
+    case.delete("c", NodeKind::Real).unwrap();
+    case.write_after(batching(group(2, "a- b- c d")));
+    case.answer(Ok(followed()));
+    case.wait(10);
+    case.end_operation(Progress::Preempted);
+    case.wait(1);
+    let slow_read_began = case.now;
+
+    // This one is late enough to show both deletes, so they are forgotten. It is stale for lacking the failure.
+    case.wait(25);
+    assert!(!case.read(batching(group(1, "a- b- c- d"))));
+    let basis = case.ledger.observe(batching(group(4, "a- b- c d")), slow_read_began, case.now);
+    assert_eq!((basis.trust, case.ledger.target()), (Trust::Stale, 1));
+}
+
+#[test]
 fn a_change_by_someone_else_is_followed_once_it_cannot_be_from_before_our_write() {
     let mut case = Scenario::new(group(4, "a b c d"));
     case.increase(1);
