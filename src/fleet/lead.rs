@@ -1,13 +1,14 @@
-//! Notices when this server's autoscaler takes the lead, after which another server's writes may still be showing up.
+//! Notices when this server's autoscaler takes the lead, after which another server's writes may still be showing up,
+//! and when it may have lost it.
 //!
-//! The protocol does not announce it. But only the leader calls `Refresh`, once in every loop.
+//! The protocol announces neither. But only the leader calls `Refresh`, once in every loop.
 
 use std::{collections::VecDeque, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::timing::LONG_SILENCE;
+use super::timing::{LEASE, LONG_SILENCE};
 
 /// How many loops the usual pause between two is taken from.
 const LOOPS_REMEMBERED: usize = 15;
@@ -22,11 +23,18 @@ struct Loops {
     handover: Option<Instant>,
     last: Option<Instant>,
     pauses: VecDeque<Duration>,
+    last_request: Option<Instant>,
 }
 
 impl Lead {
     pub fn new(startup_wait: Duration) -> Self {
-        let loops = Loops { leading_since: Instant::now(), handover: None, last: None, pauses: VecDeque::new() };
+        let loops = Loops {
+            leading_since: Instant::now(),
+            handover: None,
+            last: None,
+            pauses: VecDeque::new(),
+            last_request: None,
+        };
         Self { startup_wait, loops: Mutex::new(loops) }
     }
 
@@ -46,6 +54,17 @@ impl Lead {
 
     pub fn startup_wait(&self) -> Duration {
         self.startup_wait
+    }
+
+    /// Notes a call that changes a group, which we take to come from the leader. It may come late in a long loop.
+    pub fn note_request(&self, now: Instant) {
+        self.loops.lock().last_request = Some(now);
+    }
+
+    /// Whether another autoscaler may be leading by now. Never so for a server that is driven by hand, with no `Refresh`.
+    pub fn is_in_doubt(&self, now: Instant) -> bool {
+        let loops = self.loops.lock();
+        loops.last.and(loops.last.max(loops.last_request)).is_some_and(|heard| heard + LEASE <= now)
     }
 
     /// Notes a `Refresh`, and says whether it is the first of a new lead.

@@ -241,6 +241,34 @@ async fn draining_stays_to_watch_a_give_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn capacity_is_given_back_only_while_the_autoscaler_is_heard_from() {
+    let (model, fleet, group) = serve(Kind::Size, 0, Faults { launch_late: 1.0, ..Faults::default() }).await;
+    fleet.refresh(None).await;
+    group.increase(2).unwrap();
+    sleep(seconds(1)).await;
+    group.decrease(2).unwrap();
+    // The give-back waits 30 s for launches that may not show yet. By then another autoscaler may be leading.
+    sleep(seconds(60)).await;
+    assert_eq!(model.world().state.size, 2);
+    assert!(fleet.drain(Instant::now()).await.is_empty(), "it would hold up a shutdown");
+
+    fleet.refresh(None).await;
+    sleep(seconds(5)).await;
+    assert_eq!(model.world().state.size, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loop_that_runs_long_still_has_its_capacity_given_back_at_once() {
+    let (model, fleet, group) = serve(Kind::Size, 0, Faults { sold_out: true, ..Faults::default() }).await;
+    fleet.refresh(None).await;
+    group.increase(2).unwrap();
+    sleep(seconds(40)).await;
+    group.decrease(2).unwrap();
+    sleep(seconds(1)).await;
+    assert_eq!(model.world().state.size, 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_machine_that_two_groups_claim_has_no_group_and_cannot_be_deleted() {
     // The ids of their machines differ only in case, which is not compared.
     let fleet = start_fleet(
@@ -374,4 +402,17 @@ async fn a_dropped_group_whose_client_has_stopped_working_makes_way_for_its_succ
     sleep(seconds(2 * 60)).await;
     assert_eq!((old.is_gone(), old.tally().abandoned_deletes), (true, 1));
     fleet.groups()[0].increase(1).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_group_says_that_it_is_frozen_before_it_gives_up_its_work() {
+    let (model, fleet, group) = serve(Kind::Size, 1, Faults::default()).await;
+    model.world().faults = outage(ErrorKind::Throttled { retry_after: Some(seconds(100)) });
+    sleep(seconds(150)).await;
+    group.delete(&real("m1"), None).await.unwrap();
+    fleet.reload(Policy::default(), Vec::new());
+    sleep(seconds(6 * 60)).await;
+    let records = fleet.events().after(0, Some("g"));
+    let last: Vec<_> = records.iter().rev().map(|record| &record.event).take(3).collect();
+    assert!(matches!(last[..], [Event::Gone, Event::DeleteAbandoned { .. }, Event::Frozen(true)]), "{last:?}");
 }

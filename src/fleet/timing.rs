@@ -10,8 +10,11 @@ pub const READ_LAG: Duration = Duration::from_secs(30);
 /// A size with no condition on it leaves within this time of the start of the read that it rests on, or not at all.
 pub const FRESH_READ: Duration = Duration::from_secs(5);
 
-/// After a pause this long between two `Refresh` calls, another autoscaler may have led meanwhile. With the default
-/// lease, the lead takes at least 15 s to pass, each way.
+/// With the autoscaler's default lease, the lead takes about this long to pass to another.
+pub const LEASE: Duration = Duration::from_secs(15);
+
+/// After a pause this long between two `Refresh` calls, another autoscaler may have led meanwhile. The lead takes a
+/// [`LEASE`] to pass, each way.
 pub const LONG_SILENCE: Duration = Duration::from_secs(20);
 
 /// An increase that could not be sent in this time fails: the autoscaler is better off trying another group.

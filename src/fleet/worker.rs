@@ -34,6 +34,7 @@ pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
                 inner.note_read(Read::Group, reading.as_ref().err());
                 group.take_reading(inner, reading, &asked, now)
             });
+            inner.ledger.set_lead_in_doubt(group.shared.lead.is_in_doubt(now));
             (inner.ledger.next_step(basis, now), inner.handle.clone())
         });
         if has_read {

@@ -10,7 +10,7 @@ use crate::{
 #[derive(Default)]
 pub struct Reported {
     bounds: Option<Bounds>,
-    frozen: bool,
+    pub frozen: bool,
     paused: bool,
     pub held: bool,
 }

@@ -74,6 +74,7 @@ impl Group {
         self: &Arc<Self>,
         enter: impl FnOnce(&mut Inner, Instant) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
+        self.shared.lead.note_request(Instant::now());
         self.update(|inner, now| inner.check_selected().and_then(|()| enter(inner, now)))
     }
 }

@@ -121,7 +121,8 @@ impl Group {
             && self.update(|inner, now| {
                 let ledger = &mut inner.ledger;
                 let is_done = ledger.writes_in_flight() == 0 && !ledger.is_watching_give_back();
-                let is_cut_off = ledger.is_frozen(now) && !ledger.is_writing();
+                // This waits until the freeze is in the history, so that it comes before the work that is given up.
+                let is_cut_off = inner.reported.frozen && !ledger.is_writing();
                 let ends = inner.is_dropped && !ledger.is_gone() && (is_done || is_cut_off);
                 if ends {
                     self.shared.lead.note_handover(now);

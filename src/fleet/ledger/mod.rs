@@ -86,6 +86,8 @@ pub struct Ledger {
     launching: Launching,
     holds: Holds,
     pace: Pace,
+    /// Another server may by now be the one that is asked for changes.
+    is_lead_in_doubt: bool,
     events: Vec<Event>,
 }
 
@@ -103,6 +105,7 @@ impl Ledger {
             launching: Launching::default(),
             holds: Holds::default(),
             pace: Pace::new(began),
+            is_lead_in_doubt: false,
             events: Vec::new(),
         }
     }
@@ -115,6 +118,10 @@ impl Ledger {
     pub fn take_over(&mut self, since: Instant, settled: Instant) {
         self.seen.outdate(since);
         self.journal.follow_predecessor(settled);
+    }
+
+    pub fn set_lead_in_doubt(&mut self, is_in_doubt: bool) {
+        self.is_lead_in_doubt = is_in_doubt;
     }
 
     pub fn set_rules(&mut self, rules: Rules) {

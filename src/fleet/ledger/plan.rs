@@ -257,7 +257,9 @@ impl Ledger {
         let (state, launches) = (self.seen.state(), self.seen.launches());
         let is_whole = state.unreadable == 0 && !self.machines.any_in_question();
         // A group that grows by name would otherwise never be sent a size.
-        let may_lower = is_whole && self.growth().batch().is_none();
+        let grows_by_size = self.growth().batch().is_none();
+        // Nobody waits for a give-back, and one that went out after our lead could undo the next leader's increase.
+        let may_lower = is_whole && grows_by_size && !self.is_lead_in_doubt;
         let Some(floor) = state.floor.filter(|_| may_lower) else { return 0 };
         // So soon after growing, launches may be under way that no read shows yet, unless they are seen to fail.
         let are_failing = launches.failed.is_some() && self.slots.launch_has_failed_since_growth();

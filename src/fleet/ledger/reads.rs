@@ -124,7 +124,7 @@ impl Ledger {
         let is_stale = self.journal.has_overtaken(shown.began)
             || self.journal.may_be_missed_by(shown.size)
             || self.deletes.may_be_missed_by(shown.began, &shown.survivors);
-        // What was just forgotten is what would have told an older read for stale.
+        // We may just have forgotten the writes that an older read lacks, so none counts from here.
         self.journal.supersede_reads(shown.began);
         if is_stale { Trust::Stale } else { Trust::Trusted }
     }
