@@ -5,7 +5,7 @@ use std::{
     io,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use futures::{Stream, stream};
@@ -14,7 +14,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf},
     net::{TcpListener, TcpStream, UnixStream},
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::{Sleep, sleep, timeout},
@@ -24,7 +24,7 @@ use tokio_util::{either::Either, task::AbortOnDropHandle};
 use tonic::transport::server::Connected;
 use tracing::warn;
 
-use super::{Caller, Tls, Writers};
+use super::{Caller, Tls, Writers, ping_answers::PingAnswers};
 use crate::net::{self, Listener, MAX_SILENCE, Newest};
 
 /// On each listener, so that a crowd on one cannot lock the autoscaler out of another. An autoscaler uses one.
@@ -123,12 +123,15 @@ impl Door {
         };
         let deadline = Box::pin(sleep(MAX_SILENCE));
         let preface = Some(Preface { missing: PREFACE_BYTES, deadline, connections: self.connections.clone() });
-        self.admitted.send(Connection { socket, caller: Arc::new(caller), preface, _slot: slot }).ok();
+        let (socket, caller) = (BufWriter::new(socket), Arc::new(caller));
+        self.admitted.send(Connection { socket, ping_answers: PingAnswers::new(), caller, preface, _slot: slot }).ok();
     }
 }
 
 pub struct Connection {
-    socket: Socket,
+    /// The buffer is where the answer to a ping waits.
+    socket: BufWriter<Socket>,
+    ping_answers: PingAnswers,
     caller: Arc<Caller>,
     preface: Option<Preface>,
     _slot: OwnedSemaphorePermit,
@@ -188,7 +191,13 @@ impl AsyncWrite for Connection {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(context)
+        let Self { socket, ping_answers, .. } = &mut *self;
+        if ping_answers.poll_due(context, socket.buffer()).is_pending() {
+            // TLS may still have the end of an earlier reply.
+            ready!(Pin::new(socket.get_mut()).poll_flush(context))?;
+            return Poll::Pending;
+        }
+        Pin::new(socket).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -9,6 +9,7 @@ mod instances;
 mod layers;
 mod limits;
 mod operator;
+mod ping_answers;
 mod pricing;
 mod requests;
 mod service;

@@ -6,6 +6,10 @@ use proptest::{
     test_runner::{Config, RngSeed, TestRunner},
 };
 use prost::Message;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 use tonic::{Code, Request, Status, client::Grpc};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 use tonic_prost::ProstCodec;
@@ -319,5 +323,26 @@ async fn a_list_of_failed_launches_stays_within_what_the_client_takes() {
         assert_eq!((listed.len() == delta as usize, listed[0].id.starts_with("sim://")), (all_fit, true));
         assert!(listed[1].error.as_ref().unwrap().error_message.ends_with("machines"));
         assert!(listed[1..].iter().all(|instance| instance.error.as_ref().unwrap().error_code == "OutOfStock"));
+    }
+}
+
+#[tokio::test]
+async fn a_ping_is_answered_even_if_no_call_follows() {
+    const SETTINGS: u8 = 4;
+    const PING: u8 = 6;
+    const ANSWER: u8 = 1;
+    let frame = |kind, flags, body: &[u8]| [&[0, 0, body.len() as u8, kind, flags, 0, 0, 0, 0], body].concat();
+    let server = Server::from_yaml(TUNED).await;
+    let mut stream = TcpStream::connect(&server.address).await.unwrap();
+    stream.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").await.unwrap();
+
+    for (kind, body) in [(SETTINGS, &b""[..]), (PING, b"first..."), (PING, b"second..")] {
+        stream.write_all(&frame(kind, 0, body)).await.unwrap();
+        let (answer, mut heard) = (frame(kind, ANSWER, body), Vec::new());
+        while !heard.ends_with(&answer) {
+            heard.push(stream.read_u8().await.unwrap());
+        }
+        // The server's own ping, after a long silence, would push out an answer that was stuck.
+        assert!(!heard.windows(2).any(|pair| pair == [PING, 0]) || kind == SETTINGS, "{heard:?}");
     }
 }
