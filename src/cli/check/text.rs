@@ -6,7 +6,7 @@ use super::report::{Cloud, Finding, Group, Price, RealNodes, Report, Severity};
 use crate::{
     cli::output::{plural, table, to_yaml},
     cloud::plain_text,
-    node::resource,
+    node::{Quantity, resource},
 };
 
 pub fn render(report: &Report) -> anyhow::Result<String> {
@@ -50,7 +50,12 @@ fn row(group: &Group) -> [String; 10] {
     let [cpu, memory, storage, pods] = COLUMNS.map(|name| allocatable.remove(name).unwrap_or("-".into()));
     let other = allocatable.iter().map(|(name, amount)| format!("{name}={amount}")).collect::<Vec<_>>().join(",");
     let machine_type = template.and_then(|template| template.machine_type.clone()).unwrap_or("-".into());
-    [group.id.clone(), min, max, size, machine_type, cpu, memory, storage, pods, other]
+    [group.id.clone(), min, max, size, machine_type, cpu, in_whole_mib(memory), in_whole_mib(storage), pods, other]
+}
+
+/// An exact amount is often a count of bytes, which is hard to read.
+fn in_whole_mib(amount: String) -> String {
+    amount.parse().map_or(amount, |exact: Quantity| Quantity::from_mib(exact.units() >> 20).to_string())
 }
 
 fn growth(groups: &[Group]) -> String {
