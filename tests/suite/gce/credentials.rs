@@ -3,6 +3,7 @@
 use rcgen::{KeyPair, PKCS_RSA_SHA256};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+use tokio::{net::unix::pipe, process::Command, time::timeout};
 
 use super::{check, config, file, pool, serve};
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
         Backend, Fake, GroupSpec,
         gce::{FakeGce, Fault, Identity, PROJECT, SECRET, TOKEN_BODY, Trouble, kube_env, template},
     },
-    support::{Server, until},
+    support::{PATIENCE, Server, eventually, until},
 };
 
 pub fn key(email: &str) -> Value {
@@ -55,6 +56,23 @@ async fn a_key_file_needs_no_metadata_server_and_can_be_replaced() {
     gce.mig("pool").add_running("pool-later");
     server.running(&id, 2).await;
     assert_eq!(gce.calls("metadata"), 0);
+}
+
+#[tokio::test]
+async fn a_key_file_that_never_answers_stops_nothing_else() {
+    let (gce, _) = pool(1).await;
+    gce.world().identity = Identity::Key("old@example.com".into());
+    let key_file = file(&key("old@example.com").to_string());
+    let server = serve(&gce, entry_with(&gce, "credentialsFile", &key_file)).await;
+    let fifo = key_file.path().with_extension("fifo");
+    assert!(Command::new("mkfifo").arg(&fifo).status().await.unwrap().success());
+    std::fs::rename(fifo, &key_file).unwrap();
+
+    // A key that is refused is read again. A pipe cannot be opened in this way until it has a reader.
+    gce.world().identity = Identity::Key("new@example.com".into());
+    let _silent =
+        eventually("the server reads it", async || pipe::OpenOptions::new().open_sender(&key_file).ok()).await;
+    assert_eq!(timeout(PATIENCE, server.admin_get("/healthz")).await.unwrap().0, 200);
 }
 
 #[tokio::test]
