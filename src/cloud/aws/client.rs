@@ -35,7 +35,10 @@ use crate::cloud::{
     reply::{Page, all_pages, malformed},
 };
 
-/// The most that Auto Scaling and the Price List API put on a page.
+/// Half of the most, since a page of products is the largest reply that we hold, and so sets our peak memory.
+const PRODUCTS_PER_PAGE: i32 = 50;
+
+/// The most that Auto Scaling puts on a page.
 const PAGE_SIZE: i32 = 100;
 pub const GROUPS_PER_CALL: usize = PAGE_SIZE as usize;
 pub const TYPES_PER_CALL: usize = 100;
@@ -327,7 +330,7 @@ impl Client {
             let message = format!("AWS has no API for on-demand prices in {}; configure them", aws.region);
             CloudError::refused("NoPriceApi", &message)
         })?;
-        let mut request = pricing.get_products().service_code("AmazonEC2").max_results(PAGE_SIZE);
+        let mut request = pricing.get_products().service_code("AmazonEC2").max_results(PRODUCTS_PER_PAGE);
         for (name, value) in attributes {
             let filter = ProductFilter::builder().r#type(FilterType::TermMatch).field(*name).value(*value).build();
             request =

@@ -16,7 +16,7 @@ use crate::{
 const LIFE: Duration = Duration::from_hours(12);
 
 /// Beyond this many types, all of a region's take fewer calls than asking for each.
-const MOST_ASKED_SINGLY: usize = 15;
+const MOST_ASKED_SINGLY: usize = 30;
 
 /// An attribute of a product, and the value that it must have.
 type Filter<'a> = (&'static str, &'a str);

@@ -97,14 +97,14 @@ async fn many_types_are_read_in_pages_which_begin_again_if_a_token_expires() {
     let names: Vec<_> = (0..250).map(|n| format!("x{n:03}.large")).collect();
     let aws = account(|account| {
         (1..).zip(&names).for_each(|(n, name)| add_type(account, name, f64::from(n)));
-        account.group(POOL).mix(names.iter().step_by(10).map(|name| json!({"InstanceType": name})).collect());
+        account.group(POOL).mix(names.iter().step_by(8).map(|name| json!({"InstanceType": name})).collect());
         account.next("GetProducts", Fault::After(Box::new(|_| {})));
         account.next("GetProducts", Fault::Reply(400, json!({"__type": "ExpiredNextTokenException"}).to_string()));
     })
     .await;
     let server = Server::start(&json!({"clouds": [aws.entry()], "prices": {"live": true}}), &aws.env()).await;
-    until_live(&server, POOL, 121.0).await;
-    assert_eq!(aws.calls("GetProducts"), 2 + 3);
+    until_live(&server, POOL, 125.0).await;
+    assert_eq!(aws.calls("GetProducts"), 2 + 6);
     assert_eq!(server.metric("outrigger_price_refresh_failures_total", &[]).await, Some(0.0));
 }
 
