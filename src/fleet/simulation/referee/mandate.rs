@@ -23,6 +23,8 @@ pub struct Mandate {
     pub has_one_zone_left: bool,
     increases: Credit,
     given_back: Credit,
+    /// What is left after a size that could have been an increase or a restore. It may yet be the other.
+    either: Credit,
     /// The calls that have named each machine.
     deletes: HashMap<InstanceId, Vec<u64>>,
 }
@@ -72,17 +74,17 @@ impl Mandate {
 
     /// What was given back may be restored only for machines that a read showed `above_size`.
     pub fn may_add(&self, above_size: u32, sent: Instant) -> u32 {
-        self.increases.at(sent).max(self.given_back.at(sent).min(above_size))
+        let either = self.either.at(sent);
+        (self.increases.at(sent) + either).max((self.given_back.at(sent) + either).min(above_size))
     }
 
     /// Gives how many of the machines nobody had asked for.
     pub fn spend(&mut self, machines: u32, above_size: u32, sent: Instant) -> u32 {
         let restored = if machines <= above_size { machines.min(self.given_back.at(sent)) } else { 0 };
         self.given_back.spend(restored, sent);
-        // It may be an increase all the same. The capacity that was given back then stands in for it.
         let unpaid = self.increases.spend(machines, sent);
-        self.increases.grant(restored.saturating_sub(unpaid), Instant::now() + RESTORE_LIFE);
-        unpaid.saturating_sub(restored)
+        self.either.grant(restored.saturating_sub(unpaid), Instant::now() + RESTORE_LIFE);
+        self.either.spend(unpaid.saturating_sub(restored), sent)
     }
 
     pub fn delete_asked(&mut self, id: &InstanceId, call: u64) {
