@@ -42,6 +42,8 @@ pub struct Machines {
     missing: ById<Missing>,
     /// How many entries of that list could not be read.
     unreadable: u32,
+    /// That list alone had us take a machine for gone, because the size fell with it.
+    has_hasty_loss: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -192,6 +194,11 @@ impl Machines {
         self.missing.values().any(|missing| matches!(missing, Missing::Since(_)))
     }
 
+    /// Whether every machine that the last list lacked was known to be leaving, or was missing from two.
+    pub fn is_list_sure(&self) -> bool {
+        !self.any_in_question() && !self.has_hasty_loss
+    }
+
     pub fn has_just_lost(&self, id: &InstanceId) -> bool {
         self.departed.contains_key(id)
     }
@@ -297,7 +304,7 @@ impl Machines {
         let first_seen_as =
             if absence.unreadable > self.unreadable { Missing::Unreadable } else { Missing::Since(now) };
         let earlier = std::mem::take(&mut self.missing);
-        self.unreadable = absence.unreadable;
+        (self.unreadable, self.has_hasty_loss) = (absence.unreadable, false);
         for id in unexpected {
             let (missing, is_confirmed) = match earlier.get(&id) {
                 Some(&Missing::Since(ended)) => (Missing::Since(ended), ended <= absence.began),
@@ -305,6 +312,7 @@ impl Machines {
                 _ => (first_seen_as, false),
             };
             if absence.is_trusted && (is_confirmed || size_agrees) {
+                self.has_hasty_loss |= !is_confirmed;
                 gone.push(id);
             } else {
                 self.missing.insert(id, missing);

@@ -255,7 +255,7 @@ impl Ledger {
     /// How far the size can be lowered without touching a machine, a launch under way or the cloud's own minimum.
     fn spare_capacity(&self) -> u32 {
         let (state, launches) = (self.seen.state(), self.seen.launches());
-        let is_whole = state.unreadable == 0 && !self.machines.any_in_question();
+        let is_whole = state.unreadable == 0 && self.machines.is_list_sure();
         // A group that grows by name would otherwise never be sent a size.
         let grows_by_size = self.growth().batch().is_none();
         // Nobody waits for a give-back, and one that went out after our lead could undo the next leader's increase.

@@ -92,6 +92,15 @@ fn nothing_is_given_back_on_a_list_that_has_just_lost_a_machine() {
 }
 
 #[test]
+fn nothing_is_given_back_on_such_a_list_even_if_the_size_has_fallen_by_as_much() {
+    let mut case = two_failed();
+    case.wait(40);
+    case.clean_up();
+    assert_eq!(case.write_after(failing(group(2, ""), "first")), None);
+    assert_eq!(case.write_after(failing(group(2, "a"), "first")), resize(2, 1));
+}
+
+#[test]
 fn what_cannot_be_given_back_is_written_off_and_reused_first() {
     let floored = |machines| failing(GroupState { floor: Some(3), ..group(3, machines) }, "first");
     let mut case = two_failed();
