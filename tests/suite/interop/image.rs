@@ -1,6 +1,6 @@
 //! The Dockerfile, built by buildah on stand-ins for its base images.
 
-use std::{fs, path::Path, process::Child};
+use std::{env, fs, path::Path, process::Child};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -8,6 +8,9 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::support::{free_port, output_of, outrigger, program, repository_file, until};
+
+/// Tells a buildah that is not the system's own where its helper programs are.
+const HELPERS_VARIABLE: &str = "CONTAINERS_HELPER_BINARY_DIR";
 
 /// A container of the image, in a store of its own. It is stopped and removed when dropped.
 struct Container {
@@ -29,6 +32,7 @@ impl Container {
 
     fn buildah(&self) -> Command {
         let mut buildah = program("buildah");
+        buildah.envs(env::var_os(HELPERS_VARIABLE).map(|folder| (HELPERS_VARIABLE, folder)));
         buildah.arg("--root").arg(self.store.path().join("images"));
         buildah.arg("--runroot").arg(self.store.path().join("run")).arg("--storage-driver=vfs");
         buildah
