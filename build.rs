@@ -9,7 +9,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Reflection describes only the services of the listener that it is on.
     let reflected = protox::compile(["externalgrpc.proto", "operator.proto"], ["proto"])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), reflected.encode_to_vec())?;
-    let descriptors = protox::compile(["externalgrpc.proto", "operator.proto", "expander.proto"], ["proto"])?;
+    let mut descriptors = protox::compile(["externalgrpc.proto", "operator.proto", "expander.proto"], ["proto"])?;
+    // A group's options stay bytes, which is the same on the wire, since decoding would drop the fields that we lack.
+    let fields = descriptors.file.iter_mut().flat_map(|file| &mut file.message_type).flat_map(|it| &mut it.field);
+    for field in fields.filter(|field| field.type_name().ends_with(".NodeGroupAutoscalingOptions")) {
+        field.set_type(protox::prost_reflect::prost_types::field_descriptor_proto::Type::Bytes);
+        (field.type_name, field.proto3_optional) = (None, Some(true));
+    }
     tonic_prost_build::configure()
         .btree_map(".")
         // The commands print these messages as they are.

@@ -83,7 +83,7 @@ impl Call {
             Self::Options(id) => {
                 timed(rpc.node_group_get_options(proto::NodeGroupAutoscalingOptionsRequest {
                     id,
-                    defaults: Some(defaults()),
+                    defaults: Some(prost::Message::encode_to_vec(&defaults())),
                 }))
                 .await
             }

@@ -57,7 +57,7 @@ impl Row {
 
 type Figure = (&'static str, MetricType, &'static str, fn(&Row) -> f64);
 
-const PER_GROUP: [Figure; 16] = [
+const PER_GROUP: [Figure; 17] = [
     ("group_target_size", Gauge, "The target that the autoscaler is told", |row| row.group.target().into()),
     ("group_min_size", Gauge, "The min that the autoscaler is told", |row| row.standing.bounds.min.into()),
     ("group_max_size", Gauge, "The max that the autoscaler is told", |row| row.standing.bounds.max.into()),
@@ -76,6 +76,7 @@ const PER_GROUP: [Figure; 16] = [
     ("group_written_off", Gauge, "Capacity that the cloud wants and the target leaves out", |row| {
         row.group.written_off().into()
     }),
+    ("group_gap", Gauge, "Capacity that the cloud wants and has no machine for", |row| row.group.gap().into()),
     ("group_machines_launched", Counter, "Machines that were asked for and came to run", |row| {
         row.tally.launched() as f64
     }),
@@ -146,6 +147,13 @@ impl Collector for FleetMetrics {
             Gauge,
             "1 while the file is not the one in use",
             alone(reloads.refusal.is_some().into()),
+        )?;
+        let silence = alone(self.0.autoscaler_silence().as_secs_f64());
+        write(
+            "autoscaler_silence_seconds",
+            Gauge,
+            "Time since an autoscaler began a loop, or else since the start",
+            silence,
         )?;
 
         let sources = self.0.sources();

@@ -44,6 +44,8 @@ pub use self::{
     pacer::Pacer,
     prices::{PriceList, Quote},
     settings::{Context, Flags, Gpus, GrowBy, NamedGroup, Settings},
-    state::{Bounds, FailedLaunch, GroupState, Growth, Instance, InstanceState, Launches, MAX_GROUP_SIZE, Style},
+    state::{
+        Bounds, FailedLaunch, GroupState, Growth, Instance, InstanceState, Launches, Lowering, MAX_GROUP_SIZE, Style,
+    },
     traits::{Accepted, Cloud, GroupHandle, Idle, Listing, Observation, Operation, Order, Progress, Quiet, Reading},
 };

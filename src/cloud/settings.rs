@@ -1,20 +1,41 @@
 //! What every backend's settings have in common.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, sync::Arc};
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+};
 
 use anyhow::ensure;
 
 use super::{Bounds, Cloud, Meter};
 use crate::node::{Invalid, scalar};
 
+/// Equality between values that may be of different types.
+pub trait Comparable: Any {
+    fn equals(&self, other: &dyn Any) -> bool;
+}
+
+impl<T: PartialEq + Any> Comparable for T {
+    fn equals(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+}
+
 /// A backend's part of the configuration: the keys of one `clouds` entry, other than `provider` and `name`.
-pub trait Settings: Send + Sync + 'static {
+pub trait Settings: Comparable + Send + Sync {
     /// The settings that the built-in provider's flags stand for.
     fn from_flags(flags: &Flags) -> anyhow::Result<Self>
     where
         Self: Sized;
 
     fn gpus(&self) -> Gpus;
+
+    /// The files that it names.
+    fn files(&self) -> Vec<&Path>;
 
     /// Refuses keys that do not fit together, as far as that shows without reading a file or a variable.
     fn validate(&self) -> anyhow::Result<()>;

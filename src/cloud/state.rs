@@ -31,9 +31,11 @@ pub struct GroupState {
     pub why_growth: &'static str,
     /// With [`Growth::Launched`], the zones that it may launch in, and how many of its machines each has.
     pub zones: Vec<(String, u32)>,
-    /// The lowest size that the cloud accepts, if lowering the size is how it gives up on machines that never
-    /// launched. `None` where that is not safe.
-    pub floor: Option<u32>,
+    pub lowering: Lowering,
+    /// How many of the machines that stay are protected: the cloud never picks one to get down to the size.
+    pub protected: u32,
+    /// Whether new machines are protected too.
+    pub protects_new: bool,
     /// `None` where it takes a call of their own: [`GroupHandle::launches`](super::GroupHandle::launches).
     pub launches: Option<Launches>,
     /// Why we cannot handle the group as it is set up, in words that say how to mend it. It is pinned at its size.
@@ -69,6 +71,18 @@ impl fmt::Display for Bounds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.min, self.max)
     }
+}
+
+/// Whether lowering the size is how the cloud gives up on machines that never launched.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Lowering {
+    /// It lists such machines, and they are deleted as any other.
+    #[default]
+    Never,
+    /// It is, and this is the lowest size that the cloud accepts.
+    DownTo(u32),
+    /// It creates all of the group's machines or none, and gives up on them only for a size of zero.
+    OnlyToZero,
 }
 
 /// How a group takes writes.
@@ -135,6 +149,9 @@ pub enum InstanceState {
 pub struct Launches {
     /// Those that have no instance in the list yet.
     pub under_way: u32,
+    /// How many machines above the size the cloud says that it keeps for now, and will remove by itself: those of a
+    /// rolling update, or spares that it boots in case some fail.
+    pub surge: u32,
     /// Whether the cloud may have more under way than it told of.
     pub may_be_more: bool,
     /// The latest launch, if it failed and left no instance to carry the failure.

@@ -1,12 +1,12 @@
 //! One entry of `clouds`, and how it becomes a client.
 
 use anyhow::Context as _;
-use serde_json::Value;
 
 use super::Provider;
 use crate::{
     cloud::{Context, Meter, Settings},
     fleet::Entry,
+    text_file,
 };
 
 pub struct CloudConfig {
@@ -15,11 +15,22 @@ pub struct CloudConfig {
     /// Where it was written, for errors.
     pub place: String,
     pub settings: Box<dyn Settings>,
-    /// The entry as it was written, and the text of each file that it names. It tells whether a reload changes it.
-    pub written: Option<(Value, Vec<Option<String>>)>,
+    /// The text of each file that it names.
+    files: Vec<Option<String>>,
 }
 
 impl CloudConfig {
+    pub fn new(provider: Provider, name: Option<String>, place: String, settings: Box<dyn Settings>) -> Self {
+        // A pipe can be read only once, and the backend has yet to.
+        let files = settings.files().into_iter().filter(|path| path.is_file()).map(|path| text_file::read(path).ok());
+        Self { provider, name, place, files: files.collect(), settings }
+    }
+
+    /// Whether a reload from the one to the other changes nothing.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.settings.equals(&*other.settings) && self.files == other.files
+    }
+
     /// For logs and metrics: its name, or else its provider.
     pub fn label(&self) -> String {
         self.name.clone().unwrap_or_else(|| self.provider.to_string())

@@ -1,10 +1,9 @@
 //! The configuration file.
 
-use std::{collections::HashSet, ops::RangeInclusive, path::Path, time::Duration};
+use std::{collections::HashSet, ops::RangeInclusive, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::{Provider, cloud_config::CloudConfig, entries, yaml};
@@ -12,7 +11,6 @@ use crate::{
     cloud::Bounds,
     fleet::{Override, Policy, Prices},
     node::{Invalid, duration, label, scalar},
-    text_file,
 };
 
 #[derive(Deserialize)]
@@ -29,6 +27,7 @@ struct File {
     #[serde(default, deserialize_with = "scalar::or_empty")]
     overrides: Vec<Spanned<Override>>,
     prices: Option<Prices>,
+    #[serde(deserialize_with = "scalar::or_empty")]
     clouds: Vec<Header>,
 }
 
@@ -60,19 +59,18 @@ fn parse_as_written(text: &str, origin: &str) -> anyhow::Result<Parsed> {
     ensure!(!text.is_empty(), "{origin} is empty; it needs at least a list of clouds");
     let explain = |error| yaml::describe(&error, origin);
     let file: File = serde_saphyr::from_str_with_options(text, yaml::options()).map_err(explain)?;
-    ensure!(!file.clouds.is_empty(), "{origin}: clouds is empty");
+    ensure!(
+        !file.clouds.is_empty(),
+        "{origin}: clouds is empty, so no group is selected; add an entry for your cloud, or have `outrigger import` write one"
+    );
     let providers: Vec<_> = file.clouds.iter().map(|header| header.provider.value).collect();
     let settings = serde_saphyr::with_deserializer_from_str_with_options(text, yaml::options(), |file| {
         entries::read(file, &providers)
     });
 
-    let mut written = written_entries(text).into_iter();
-    let clouds = file.clouds.into_iter().zip(settings.map_err(explain)?).map(|(header, settings)| CloudConfig {
-        provider: header.provider.value,
-        name: header.name,
-        place: format!("{origin}, line {}", header.provider.referenced.line()),
-        settings,
-        written: written.next(),
+    let clouds = file.clouds.into_iter().zip(settings.map_err(explain)?).map(|(header, settings)| {
+        let place = format!("{origin}, line {}", header.provider.referenced.line());
+        CloudConfig::new(header.provider.value, header.name, place, settings)
     });
     let clouds: Vec<_> = clouds.collect();
     check_names(&clouds)?;
@@ -91,22 +89,6 @@ fn parse_as_written(text: &str, origin: &str) -> anyhow::Result<Parsed> {
         ..defaults
     };
     Ok(Parsed { policy, gpu_label: file.gpu_label, clouds })
-}
-
-/// Each entry of `clouds` with the files that it names, or none at all if JSON cannot hold them.
-fn written_entries(text: &str) -> Vec<(Value, Vec<Option<String>>)> {
-    #[derive(Default, Deserialize)]
-    struct Untyped {
-        clouds: Vec<Value>,
-    }
-    let with_files = |entry: Value| {
-        let paths = ["cloudConfig", "credentialsFile"].into_iter().filter_map(|key| entry[key].as_str().map(Path::new));
-        // A pipe can be read only once, and the backend has yet to.
-        let files = paths.filter(|path| path.is_file()).map(|path| text_file::read(path).ok()).collect();
-        (entry, files)
-    };
-    let file: Untyped = serde_saphyr::from_str_with_options(text, yaml::options()).unwrap_or_default();
-    file.clouds.into_iter().map(with_files).collect()
 }
 
 /// A closing `---` would otherwise begin a second document.

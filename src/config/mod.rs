@@ -39,7 +39,7 @@ impl Config {
     pub fn from_flags(provider: Provider, flags: &Flags) -> anyhow::Result<Self> {
         let place = format!("--cloud-provider {provider}");
         let settings = provider.settings_from_flags(flags).with_context(|| place.clone())?;
-        let cloud = CloudConfig { provider, name: None, place, settings, written: None };
+        let cloud = CloudConfig::new(provider, None, place, settings);
         Ok(Self::new(Parsed { policy: Policy::default(), gpu_label: None, clouds: vec![cloud] }))
     }
 
@@ -65,7 +65,7 @@ impl Config {
     pub fn reconnect(&self, meter: &Meter, old: &Self, entries: &[Entry]) -> anyhow::Result<Vec<Entry>> {
         let reconnect = |cloud: &CloudConfig| match old.clouds.iter().zip(entries).find(|(it, _)| it.name == cloud.name)
         {
-            Some((old, entry)) if old.written.is_some() && old.written == cloud.written => Ok(entry.clone()),
+            Some((old, entry)) if old.is_same_as(cloud) => Ok(entry.clone()),
             replaced => cloud.connect(meter, replaced.map(|(_, entry)| entry)),
         };
         self.clouds.iter().map(reconnect).collect()

@@ -1,14 +1,15 @@
 //! Notices when this server's autoscaler takes the lead, after which another server's writes may still be showing up,
-//! and when it may have lost it.
+//! and when it has gone.
 //!
-//! The protocol announces neither. But only the leader calls `Refresh`, once in every loop.
+//! The protocol announces neither. But only the leader calls `Refresh`, once in every loop, and one that loses the
+//! lead exits, which closes its connection.
 
 use std::{collections::VecDeque, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::timing::{LEASE, LONG_SILENCE};
+use super::timing::LONG_SILENCE;
 
 /// How many loops the usual pause between two is taken from.
 const LOOPS_REMEMBERED: usize = 15;
@@ -23,7 +24,10 @@ struct Loops {
     handover: Option<Instant>,
     last: Option<Instant>,
     pauses: VecDeque<Duration>,
-    last_request: Option<Instant>,
+    /// How many open connections have called `Refresh`.
+    autoscalers: u32,
+    /// The last of them has closed, and nobody has asked for a change since.
+    is_deserted: bool,
 }
 
 impl Lead {
@@ -33,7 +37,8 @@ impl Lead {
             handover: None,
             last: None,
             pauses: VecDeque::new(),
-            last_request: None,
+            autoscalers: 0,
+            is_deserted: false,
         };
         Self { startup_wait, loops: Mutex::new(loops) }
     }
@@ -56,15 +61,29 @@ impl Lead {
         self.startup_wait
     }
 
-    /// Notes a call that changes a group, which we take to come from the leader. It may come late in a long loop.
-    pub fn note_request(&self, now: Instant) {
-        self.loops.lock().last_request = Some(now);
+    pub fn autoscaler_came(&self) {
+        let mut loops = self.loops.lock();
+        (loops.autoscalers, loops.is_deserted) = (loops.autoscalers + 1, false);
     }
 
-    /// Whether another autoscaler may be leading by now. Never so for a server that is driven by hand, with no `Refresh`.
-    pub fn is_in_doubt(&self, now: Instant) -> bool {
-        let loops = self.loops.lock();
-        loops.last.and(loops.last.max(loops.last_request)).is_some_and(|heard| heard + LEASE <= now)
+    pub fn autoscaler_went(&self) {
+        let mut loops = self.loops.lock();
+        loops.autoscalers = loops.autoscalers.saturating_sub(1);
+        loops.is_deserted = loops.autoscalers == 0;
+    }
+
+    /// Whoever asks for a change takes this server to be the one that writes.
+    pub fn note_request(&self) {
+        self.loops.lock().is_deserted = false;
+    }
+
+    /// Whether the autoscaler has gone, so that another server may by now be the one that writes.
+    pub fn is_deserted(&self) -> bool {
+        self.loops.lock().is_deserted
+    }
+
+    pub fn last_loop(&self) -> Option<Instant> {
+        self.loops.lock().last
     }
 
     /// Notes a `Refresh`, and says whether it is the first of a new lead.

@@ -20,6 +20,7 @@ mod poller;
 mod prices;
 mod pricing;
 mod refusal;
+mod requester;
 mod shared;
 #[cfg(test)]
 mod simulation;
@@ -44,7 +45,7 @@ use tokio_util::sync::DropGuard;
 pub use self::{
     choice::{Candidate, Choice},
     events::{Event, History, Level, Record, Request},
-    group::{Census, Group, Tally},
+    group::{AutoscalerDefaults, Census, Group, Race, Tally},
     ledger::{Action, Doomed, Listed, NodeKind, Phase, Standing},
     naming::BadName,
     overrides::Override,
@@ -52,6 +53,7 @@ pub use self::{
     prices::{Prices, Size},
     pricing::NoPrice,
     refusal::Refusal,
+    requester::Requester,
     source::{Entry, Source},
 };
 use self::{directory::Directory, lead::Lead, poller::Poller, shared::Shared, tasks::Tasks};
@@ -78,6 +80,7 @@ impl Fleet {
             nonce,
             lead: Lead::new(startup_wait),
             launched: Mutex::default(),
+            autoscaler_defaults: Mutex::default(),
             reported_unpriced: Mutex::default(),
         });
         let (directory, sources, tasks) = (Arc::default(), watch::Sender::default(), Tasks::default());
@@ -168,7 +171,10 @@ impl Fleet {
 
     /// Begins one of the autoscaler's loops. Waits a little, and no longer than `patience`, for news that would
     /// otherwise miss this loop.
-    pub async fn refresh(&self, patience: Option<Duration>) {
+    pub async fn refresh(&self, autoscaler: &Requester, patience: Option<Duration>) {
+        if autoscaler.begins_loop() {
+            self.shared.lead.autoscaler_came();
+        }
         let launched = std::mem::take(&mut *self.shared.launched.lock());
         let launched: Vec<_> = launched.iter().filter_map(|id| self.group(id)).collect();
         let outdated = if self.shared.lead.loop_began() { self.take_over() } else { Vec::new() };
@@ -178,6 +184,33 @@ impl Fleet {
         let answered = join_all(launched.iter().map(|group| group.until(|ledger| !ledger.is_growing())));
         let read = join_all(outdated.iter().map(|group| group.until(|ledger| !ledger.is_outdated())));
         timeout(timing::within_patience(patience), join(answered, read)).await.ok();
+    }
+
+    /// Takes in that a connection has closed. If it was an autoscaler's, what it asked for and we have not sent is
+    /// dropped: its successor untaints the nodes, and asks anew for the machines that it lacks.
+    pub fn hang_up(&self, requester: &Requester) {
+        requester.hang_up();
+        if requester.has_gone() {
+            self.shared.lead.autoscaler_went();
+            self.all_groups().iter().for_each(|group| group.drop_requests_of(requester));
+        }
+    }
+
+    /// How long ago an autoscaler last began a loop or, if none ever has, this server started.
+    pub fn autoscaler_silence(&self) -> Duration {
+        self.shared.lead.last_loop().unwrap_or(self.shared.lead.since()).elapsed()
+    }
+
+    /// Says so if no autoscaler is calling.
+    pub fn no_autoscaler(&self) -> Option<String> {
+        let when = match self.shared.lead.last_loop().map(|began| began.elapsed()) {
+            None => "since this server started".to_owned(),
+            Some(silence) if silence < timing::NO_AUTOSCALER => return None,
+            Some(silence) => format!("for {} minutes", silence.as_secs() / 60),
+        };
+        Some(format!(
+            "no autoscaler has called {when}; unless this is a standby, see its log, and that its version is the cluster's"
+        ))
     }
 
     /// Has every cloud read again, and gives the groups that wait for that.
@@ -241,9 +274,9 @@ impl Fleet {
         group.filter(|group| group.is_listed())
     }
 
-    /// Records that a real node of this name has joined, and gives its group.
-    pub fn note_joined(&self, id: &InstanceId, node: &str) -> Option<Arc<Group>> {
-        match self.directory.owner(id) {
+    /// The group of a real node of this name. Only an autoscaler's question shows that the node has joined.
+    pub fn group_for_node(&self, requester: &Requester, id: &InstanceId, node: &str) -> Option<Arc<Group>> {
+        match self.directory.owner(id).filter(|_| requester.is_autoscaler()) {
             Some(group) => Some(group).inspect(|group| group.note_joined(id, node)).filter(|group| group.is_listed()),
             None => self.group_for(id, NodeKind::Real),
         }
@@ -252,9 +285,7 @@ impl Fleet {
     /// Waits until every accepted write has been sent, or the time is up. Gives the groups that still have one.
     pub async fn drain(&self, deadline: Instant) -> Vec<Arc<Group>> {
         let mut groups = self.all_groups();
-        // Giving capacity back is safe only if we stay to watch what follows.
-        let done =
-            groups.iter().map(|group| group.until(|ledger| !ledger.has_work() && !ledger.is_watching_give_back()));
+        let done = groups.iter().map(|group| group.until(|ledger| !ledger.has_work()));
         timeout_at(deadline, join_all(done)).await.ok();
         groups.retain(|group| group.inspect(|ledger, _| ledger.has_work()));
         groups

@@ -11,6 +11,8 @@ pub struct Policy {
     pub overrides: Vec<Override>,
     /// Whether groups' own options reach the autoscaler.
     pub send_options: bool,
+    /// Whether a launch by name that is refused fails, and does not fall back on a size. Only a trial sets it.
+    pub launches_only: bool,
     pub prices: Option<Prices>,
     /// The protocol has room for one label, whatever the number of clouds.
     pub gpu_label: String,
@@ -24,6 +26,7 @@ impl Default for Policy {
             capacity_hold: Duration::from_mins(3),
             overrides: Vec::new(),
             send_options: true,
+            launches_only: false,
             prices: None,
             gpu_label: String::new(),
             gpu_types: Vec::new(),
@@ -35,7 +38,8 @@ impl Policy {
     pub(super) fn for_group(&self, id: &str) -> (Override, Rules) {
         let merged = Override::merged(&self.overrides, id);
         let Override { min, max, paused, .. } = merged;
-        (merged, Rules { capacity_hold: self.capacity_hold, min, max, paused: paused.unwrap_or_default() })
+        let Self { capacity_hold, launches_only, .. } = *self;
+        (merged, Rules { capacity_hold, min, max, paused: paused.unwrap_or_default(), launches_only })
     }
 
     /// The keys of the file whose values differ.

@@ -10,6 +10,8 @@ pub enum Refusal {
     Gone,
     #[error("more than one entry in clouds claims the group, so none may change it")]
     Contested,
+    #[error("the autoscaler that asked has gone")]
+    AutoscalerGone,
     #[error("the group is paused under overrides")]
     Paused,
     #[error("the group is frozen: its cloud has not been read for {} s", .0.as_secs())]

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{History, Policy, lead::Lead};
+use super::{AutoscalerDefaults, History, Policy, lead::Lead};
 
 pub struct Shared {
     pub policy: watch::Sender<Arc<Policy>>,
@@ -15,6 +15,8 @@ pub struct Shared {
     pub lead: Lead,
     /// The groups that have been asked since the last `Refresh` for a launch that answers at once.
     pub launched: Mutex<BTreeSet<String>>,
+    /// From the last time that the autoscaler asked for the options of a group that has some.
+    pub autoscaler_defaults: Mutex<Option<AutoscalerDefaults>>,
     /// The causes of missing prices that have been reported.
     pub reported_unpriced: Mutex<BTreeSet<String>>,
 }

@@ -37,8 +37,12 @@ async fn serve(kind: Kind, size: u32, faults: Faults) -> (Model, Fleet, Arc<Grou
     let fleet = start_fleet([Arc::new(model.clone()) as _], seconds(180), seconds(0), 1);
     fleet.ready().await;
     model.world().faults = faults;
-    let group = fleet.group("g").unwrap();
+    let group = fleet.group("m").unwrap();
     (model, fleet, group)
+}
+
+fn anyone() -> Requester {
+    Requester::default()
 }
 
 fn real(id: &str) -> [Doomed; 1] {
@@ -60,7 +64,7 @@ async fn fifty_groups_on_a_slow_cloud_grow_side_by_side() {
         start_fleet([sim(&format!("{{apiLatency: 2s, groups: [{}]}}", groups.join(",")))], seconds(180), seconds(0), 1);
     fleet.ready().await;
     for group in fleet.groups() {
-        group.increase(2).unwrap();
+        group.increase(&anyone(), 2).unwrap();
         assert_eq!(group.target(), 2);
     }
     // One read, one write, and one poll after the boot. One group after another would take 200 s.
@@ -74,7 +78,7 @@ async fn a_delete_waits_for_acceptance_but_no_longer_than_it_may() {
     for (machine, latency, deadline, most) in [("m1", 0, None, 0), ("m2", 8, None, 3), ("m3", 8, Some(seconds(1)), 1)] {
         model.world().faults.latency = seconds(latency);
         let began = Instant::now();
-        group.delete(&real(machine), deadline).await.unwrap();
+        group.delete(&anyone(), &real(machine), deadline).await.unwrap();
         assert_eq!(began.elapsed().as_secs(), most);
     }
     sleep(seconds(40)).await;
@@ -85,7 +89,7 @@ async fn a_delete_waits_for_acceptance_but_no_longer_than_it_may() {
 async fn a_caller_that_hangs_up_cancels_nothing() {
     let (model, _fleet, group) = serve(Kind::Size, 3, Faults { latency: seconds(2), ..Faults::default() }).await;
     let nodes = [real("m1"), real("m2")].concat();
-    timeout(Duration::from_millis(1), group.delete(&nodes, None)).await.unwrap_err();
+    timeout(Duration::from_millis(1), group.delete(&anyone(), &nodes, None)).await.unwrap_err();
     sleep(seconds(10)).await;
     assert_eq!((model.world().state.counted(), group.target()), (1, 1));
 }
@@ -93,11 +97,11 @@ async fn a_caller_that_hangs_up_cancels_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_refusal_reaches_the_caller_in_time_and_is_counted_if_not() {
     let (model, _fleet, group) = serve(Kind::Size, 1, Faults { refuse: 1.0, ..Faults::default() }).await;
-    assert!(matches!(group.delete(&real("m1"), None).await, Err(Refusal::Cloud { .. })));
-    model.world().faults.latency = seconds(4);
-    group.delete(&real("m1"), None).await.unwrap();
+    assert!(matches!(group.delete(&anyone(), &real("m1"), None).await, Err(Refusal::Cloud { .. })));
+    model.world().faults.latency = seconds(2);
+    group.delete(&anyone(), &real("m1"), None).await.unwrap();
     assert_eq!(group.target(), 0);
-    sleep(seconds(10)).await;
+    sleep(seconds(20)).await;
     assert_eq!((group.target(), count(&group, Phase::Running), group.tally().abandoned_deletes), (1, 1, 1));
 }
 
@@ -105,7 +109,7 @@ async fn a_refusal_reaches_the_caller_in_time_and_is_counted_if_not() {
 async fn a_failure_shows_within_five_seconds_of_the_cloud_showing_it() {
     for (kind, delay) in Kind::ALL.into_iter().flat_map(|kind| [0, 7, 50, 95].map(|delay| (kind, delay))) {
         let (model, _fleet, group) = serve(kind, 0, Faults::default()).await;
-        group.increase(1).unwrap();
+        group.increase(&anyone(), 1).unwrap();
         sleep(seconds(delay)).await;
         model.world().faults.sold_out = true;
         model.world().evict();
@@ -132,7 +136,7 @@ async fn polling_is_fast_after_a_write_and_then_eases_off() {
         model.world().referee.counts.calls - before
     };
     assert!((3..=5).contains(&calls_in_two_minutes().await));
-    group.increase(1).unwrap();
+    group.increase(&anyone(), 1).unwrap();
     assert!((40..=50).contains(&calls_in_two_minutes().await));
     assert!((3..=6).contains(&calls_in_two_minutes().await));
 }
@@ -141,9 +145,9 @@ async fn polling_is_fast_after_a_write_and_then_eases_off() {
 async fn retry_after_silences_polling_and_refuses_increases() {
     let (model, _fleet, group) =
         serve(Kind::Size, 0, outage(ErrorKind::Throttled { retry_after: Some(seconds(200)) })).await;
-    group.increase(1).unwrap();
+    group.increase(&anyone(), 1).unwrap();
     sleep(seconds(40)).await;
-    assert!(matches!(group.increase(1), Err(Refusal::Throttled(_))));
+    assert!(matches!(group.increase(&anyone(), 1), Err(Refusal::Throttled(_))));
     model.world().faults = Faults::default();
     let calls = model.world().referee.counts.calls;
     sleep(seconds(150)).await;
@@ -163,22 +167,22 @@ async fn an_outage_keeps_the_last_good_data_and_template() {
 #[tokio::test(start_paused = true)]
 async fn a_group_that_is_gone_answers_as_empty_for_a_while_and_reuses_no_id_if_it_returns() {
     let (model, fleet, group) = serve(Kind::Size, 2, Faults { refuse: 1.0, ..Faults::default() }).await;
-    group.increase(1).unwrap();
+    group.increase(&anyone(), 1).unwrap();
     let first_placeholder = group.instances()[2].id.clone();
     model.world().faults.gone = true;
     sleep(seconds(280)).await;
     assert!(fleet.groups().is_empty() && fleet.group_for(&"m1".into(), NodeKind::Real).is_none());
     assert_eq!(
-        (fleet.group("g").unwrap().target(), group.instances(), group.increase(1)),
+        (fleet.group("m").unwrap().target(), group.instances(), group.increase(&anyone(), 1)),
         (0, vec![], Err(Refusal::Gone))
     );
     sleep(seconds(100)).await;
-    assert!(fleet.group("g").is_none());
+    assert!(fleet.group("m").is_none());
 
     model.world().faults.gone = false;
     sleep(seconds(40)).await;
     let group = fleet.groups().remove(0);
-    group.increase(1).unwrap();
+    group.increase(&anyone(), 1).unwrap();
     assert_ne!(group.instances()[2].id, first_placeholder);
 }
 
@@ -203,7 +207,7 @@ async fn readiness_needs_one_cloud_and_waits_only_so_long_for_the_others() {
 #[tokio::test(start_paused = true)]
 async fn a_panic_in_a_write_strands_nothing() {
     let (model, _fleet, group) = serve(Kind::Size, 0, Faults { panic_in_next_write: true, ..Faults::default() }).await;
-    group.increase(2).unwrap();
+    group.increase(&anyone(), 2).unwrap();
     sleep(seconds(60)).await;
     assert_eq!((model.world().state.size, count(&group, Phase::Running)), (2, 2));
 }
@@ -221,50 +225,44 @@ async fn a_task_that_panics_is_started_again() {
 #[tokio::test(start_paused = true)]
 async fn draining_waits_for_accepted_writes_up_to_its_deadline() {
     let (model, fleet, group) = serve(Kind::Size, 0, Faults { latency: seconds(2), ..Faults::default() }).await;
-    group.increase(2).unwrap();
+    group.increase(&anyone(), 2).unwrap();
     assert!(fleet.drain(Instant::now() + seconds(25)).await.is_empty());
     assert_eq!(model.world().state.size, 2);
     model.world().faults = outage(ErrorKind::NotApplied);
-    group.increase(1).unwrap();
+    group.increase(&anyone(), 1).unwrap();
     assert_eq!(fleet.drain(Instant::now() + seconds(25)).await.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn draining_stays_to_watch_a_give_back() {
-    let (model, fleet, group) = serve(Kind::Size, 0, Faults { sold_out: true, ..Faults::default() }).await;
-    group.increase(2).unwrap();
-    sleep(seconds(10)).await;
-    group.decrease(2).unwrap();
-    let began = Instant::now();
-    assert!(fleet.drain(began + seconds(25)).await.is_empty());
-    assert_eq!((model.world().state.size, began.elapsed()), (0, seconds(25)));
+async fn draining_stays_for_the_read_after_a_terminate_and_for_the_raise_that_it_calls_for() {
+    let (model, fleet, group) = serve(Kind::Launched, 2, Faults::default()).await;
+    (model.world().faults.cross, model.world().faults.latency) = (1.0, seconds(1) / 10);
+    group.delete(&anyone(), &real("m1"), None).await.unwrap();
+    model.world().faults.cross = 0.0;
+    assert!(fleet.drain(Instant::now() + seconds(25)).await.is_empty());
+    let state = model.world().state.clone();
+    assert_eq!((state.size, state.counted()), (2, 2));
 }
 
 #[tokio::test(start_paused = true)]
-async fn capacity_is_given_back_only_while_the_autoscaler_is_heard_from() {
+async fn no_size_is_set_unasked_from_when_the_autoscaler_goes_until_another_comes() {
     let (model, fleet, group) = serve(Kind::Size, 0, Faults { launch_late: 1.0, ..Faults::default() }).await;
-    fleet.refresh(None).await;
-    group.increase(2).unwrap();
+    let (autoscaler, person) = (anyone(), anyone());
+    fleet.refresh(&autoscaler, None).await;
+    group.increase(&autoscaler, 2).unwrap();
     sleep(seconds(1)).await;
-    group.decrease(2).unwrap();
-    // The give-back waits 30 s for launches that may not show yet. By then another autoscaler may be leading.
+    group.decrease(&autoscaler, 2).unwrap();
+    fleet.hang_up(&autoscaler);
+    assert_eq!(group.increase(&autoscaler, 1), Err(Refusal::AutoscalerGone));
     sleep(seconds(60)).await;
     assert_eq!(model.world().state.size, 2);
     assert!(fleet.drain(Instant::now()).await.is_empty(), "it would hold up a shutdown");
 
-    fleet.refresh(None).await;
+    // A Refresh by hand, on a connection that then closes, takes nothing from the autoscaler that is there.
+    fleet.refresh(&anyone(), None).await;
+    fleet.refresh(&person, None).await;
+    fleet.hang_up(&person);
     sleep(seconds(5)).await;
-    assert_eq!(model.world().state.size, 0);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_loop_that_runs_long_still_has_its_capacity_given_back_at_once() {
-    let (model, fleet, group) = serve(Kind::Size, 0, Faults { sold_out: true, ..Faults::default() }).await;
-    fleet.refresh(None).await;
-    group.increase(2).unwrap();
-    sleep(seconds(40)).await;
-    group.decrease(2).unwrap();
-    sleep(seconds(1)).await;
     assert_eq!(model.world().state.size, 0);
 }
 
@@ -281,7 +279,7 @@ async fn a_machine_that_two_groups_claim_has_no_group_and_cannot_be_deleted() {
     assert_eq!(fleet.groups().len(), 2);
     assert!(fleet.group_for(&"sim://sim/a-1".into(), NodeKind::Real).is_none());
     assert!(matches!(
-        fleet.group("a").unwrap().delete(&real("sim://sim/a-1"), None).await,
+        fleet.group("a").unwrap().delete(&anyone(), &real("sim://sim/a-1"), None).await,
         Err(Refusal::NotInGroup(_))
     ));
 }
@@ -291,14 +289,14 @@ async fn standby(kind: Kind) -> (Model, Fleet, Arc<Group>) {
     let model = Model::new(kind, 0, 2, 1);
     let fleet = start_fleet([Arc::new(model.clone()) as _], seconds(180), seconds(30), 1);
     sleep(seconds(70)).await;
-    let group = fleet.group("g").unwrap();
+    let group = fleet.group("m").unwrap();
     (model, fleet, group)
 }
 
 /// How long a `Refresh` takes, in seconds.
 async fn refresh(fleet: &Fleet, patience: Option<Duration>) -> u64 {
     let began = Instant::now();
-    fleet.refresh(patience).await;
+    fleet.refresh(&anyone(), patience).await;
     began.elapsed().as_secs()
 }
 
@@ -318,9 +316,9 @@ async fn an_autoscaler_that_scans_seldom_does_not_keep_taking_over() {
     let (model, fleet, group) = standby(Kind::Size).await;
     for _ in 0..3 {
         sleep(seconds(60)).await;
-        fleet.refresh(None).await;
+        fleet.refresh(&anyone(), None).await;
     }
-    group.increase(1).unwrap();
+    group.increase(&anyone(), 1).unwrap();
     sleep(seconds(1)).await;
     assert_eq!(model.world().state.size, 3);
 }
@@ -331,10 +329,10 @@ async fn a_refresh_waits_for_its_read_only_so_long_and_the_group_does_not_grow_w
         let (model, fleet, group) = standby(Kind::Named).await;
         model.world().faults = outage(ErrorKind::Unknown);
         assert_eq!(refresh(&fleet, patience).await, wait);
-        assert_eq!((group.standing().bounds.max, group.increase(1)), (2, Err(Refusal::Outdated)));
+        assert_eq!((group.standing().bounds.max, group.increase(&anyone(), 1)), (2, Err(Refusal::Outdated)));
         model.world().faults = Faults::default();
         sleep(seconds(4)).await;
-        assert_eq!(group.increase(1), Ok(()));
+        assert_eq!(group.increase(&anyone(), 1), Ok(()));
     }
 }
 
@@ -344,8 +342,8 @@ async fn the_startup_wait_counts_from_taking_over_and_holds_back_only_sizes_with
         [(Kind::Size, true), (Kind::SizeByOperation, true), (Kind::SizeUnderEtag, false), (Kind::Named, false)]
     {
         let (model, fleet, group) = standby(kind).await;
-        fleet.refresh(None).await;
-        group.increase(1).unwrap();
+        fleet.refresh(&anyone(), None).await;
+        group.increase(&anyone(), 1).unwrap();
         sleep(seconds(29)).await;
         assert_eq!(model.world().state.size, if waits { 2 } else { 3 }, "{kind:?}");
         sleep(seconds(2)).await;
@@ -357,7 +355,7 @@ async fn the_startup_wait_counts_from_taking_over_and_holds_back_only_sizes_with
 async fn the_simulated_cloud_has_no_startup_wait() {
     let fleet = start_fleet([sim("{groups: [{name: a, max: 1}]}")], seconds(0), seconds(30), 1);
     fleet.ready().await;
-    fleet.groups()[0].increase(1).unwrap();
+    fleet.groups()[0].increase(&anyone(), 1).unwrap();
     sleep(seconds(5)).await;
     assert_eq!(count(&fleet.groups()[0], Phase::Running), 1);
 }
@@ -366,7 +364,7 @@ async fn the_simulated_cloud_has_no_startup_wait() {
 async fn a_thousand_deletes_at_a_slow_pace_are_all_made() {
     let (model, _fleet, group) = serve(Kind::Size, 1000, Faults { latency: seconds(1) / 4, ..Faults::default() }).await;
     let nodes: Vec<_> = (1..=1000).flat_map(|n| real(&format!("m{n}"))).collect();
-    group.delete(&nodes, None).await.unwrap();
+    group.delete(&anyone(), &nodes, None).await.unwrap();
     sleep(seconds(500)).await;
     assert_eq!((model.world().state.size, group.tally().abandoned_deletes), (0, 0));
 }
@@ -378,9 +376,9 @@ async fn a_refresh_waits_for_launches_that_answer_at_once_but_for_each_only_once
         let cloud = sim(&format!("{{growBy: {grow_by}, apiLatency: {latency}s, groups: {groups}}}"));
         let fleet = start_fleet([cloud], seconds(0), seconds(0), 1);
         fleet.ready().await;
-        fleet.refresh(None).await;
+        fleet.refresh(&anyone(), None).await;
         sleep(seconds(10)).await;
-        fleet.groups().iter().for_each(|group| group.increase(1).unwrap());
+        fleet.groups().iter().for_each(|group| group.increase(&anyone(), 1).unwrap());
         assert_eq!([refresh(&fleet, None).await, refresh(&fleet, None).await], waits, "{grow_by} in {latency} s");
         let failed = fleet.groups().iter().filter(|group| group.instances()[0].failure.is_some()).count();
         assert_eq!(failed, if waits[0] == 2 { 2 } else { 0 });
@@ -390,10 +388,10 @@ async fn a_refresh_waits_for_launches_that_answer_at_once_but_for_each_only_once
 #[tokio::test(start_paused = true)]
 async fn a_dropped_group_whose_client_has_stopped_working_makes_way_for_its_successor() {
     let (model, fleet, old) = serve(Kind::Size, 1, Faults::default()).await;
-    old.increase(1).unwrap();
+    old.increase(&anyone(), 1).unwrap();
     sleep(Duration::from_millis(1)).await;
     model.world().faults.lose_request = 1.0;
-    old.delete(&real("m1"), None).await.unwrap();
+    old.delete(&anyone(), &real("m1"), None).await.unwrap();
 
     let successor = Arc::new(Model::new(Kind::Size, 0, 2, 1));
     fleet.reload(Policy::default(), vec![Entry { prefix: Some("new".into()), name: "new".into(), cloud: successor }]);
@@ -401,7 +399,7 @@ async fn a_dropped_group_whose_client_has_stopped_working_makes_way_for_its_succ
     assert!(fleet.groups().is_empty());
     sleep(seconds(2 * 60)).await;
     assert_eq!((old.is_gone(), old.tally().abandoned_deletes), (true, 1));
-    fleet.groups()[0].increase(1).unwrap();
+    fleet.groups()[0].increase(&anyone(), 1).unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -409,10 +407,10 @@ async fn a_dropped_group_says_that_it_is_frozen_before_it_gives_up_its_work() {
     let (model, fleet, group) = serve(Kind::Size, 1, Faults::default()).await;
     model.world().faults = outage(ErrorKind::Throttled { retry_after: Some(seconds(100)) });
     sleep(seconds(150)).await;
-    group.delete(&real("m1"), None).await.unwrap();
+    group.delete(&anyone(), &real("m1"), None).await.unwrap();
     fleet.reload(Policy::default(), Vec::new());
     sleep(seconds(6 * 60)).await;
-    let records = fleet.events().after(0, Some("g"));
+    let records = fleet.events().after(0, Some("m"));
     let last: Vec<_> = records.iter().rev().map(|record| &record.event).take(3).collect();
     assert!(matches!(last[..], [Event::Gone, Event::DeleteAbandoned { .. }, Event::Frozen(true)]), "{last:?}");
 }

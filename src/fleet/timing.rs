@@ -10,11 +10,8 @@ pub const READ_LAG: Duration = Duration::from_secs(30);
 /// A size with no condition on it leaves within this time of the start of the read that it rests on, or not at all.
 pub const FRESH_READ: Duration = Duration::from_secs(5);
 
-/// With the autoscaler's default lease, the lead takes about this long to pass to another.
-pub const LEASE: Duration = Duration::from_secs(15);
-
-/// After a pause this long between two `Refresh` calls, another autoscaler may have led meanwhile. The lead takes a
-/// [`LEASE`] to pass, each way.
+/// After a pause this long between two `Refresh` calls, another autoscaler may have led meanwhile. With the default
+/// lease, the lead takes some 15 s to pass, each way.
 pub const LONG_SILENCE: Duration = Duration::from_secs(20);
 
 /// An increase that could not be sent in this time fails: the autoscaler is better off trying another group.
@@ -33,14 +30,12 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// How long wanted capacity has to start launching, when nothing else would tell us that it failed.
 pub const LAUNCH_DEADLINE: Duration = Duration::from_secs(60);
 
-/// A group that is denied launching by name grows by its size for this long, and then asks again.
-pub const LAUNCH_DENIED: Duration = Duration::from_hours(1);
+/// A group whose launch by name is refused, and not for a shortage, grows by its size for this long.
+pub const LAUNCH_REFUSED: Duration = Duration::from_hours(1);
 
-/// How long we try to give back capacity that never launched. What remains stays written off.
-pub const GIVE_BACK: Duration = Duration::from_mins(2);
-
-/// How long after giving capacity back we watch for a launch that began just then.
-pub const GIVE_BACK_WATCH: Duration = Duration::from_secs(60);
+/// A size waits for a delete's operation to end, unless that has run for this long. It is under [`UNSENT_INCREASE`],
+/// so that a delete which is stuck fails no increase.
+pub const RUNNING_DELETE: Duration = Duration::from_secs(45);
 
 /// How long a failed launch that the cloud knows nothing of stays listed, if nobody deletes it.
 pub const REFUSED_LAUNCH: Duration = Duration::from_mins(15);
@@ -54,6 +49,12 @@ pub const FAILURE_LOOK_BACK: Duration = Duration::from_mins(5);
 /// An instance asked about as a real node this recently has joined the cluster.
 pub const JOINED: Duration = Duration::from_mins(2);
 
+/// The autoscaler's default `--max-node-startup-time`: how long a node may take to be Ready.
+pub const NODE_STARTUP: Duration = Duration::from_mins(15);
+
+/// An autoscaler that has begun no loop for this long is taken to be stuck, or somewhere else.
+pub const NO_AUTOSCALER: Duration = Duration::from_mins(5);
+
 /// A group unread for this long is frozen.
 pub const FREEZE: Duration = Duration::from_mins(5);
 
@@ -63,7 +64,8 @@ pub const REMEMBER_GONE: Duration = Duration::from_mins(5);
 /// An idle group's machines are listed again after this long and up to half as long again, where that costs a call.
 pub const IDLE_LIST: Duration = Duration::from_mins(2);
 
-/// For [`CLOSE_WATCH`] after a write, a group and its operations are polled this often.
+/// For [`CLOSE_WATCH`] after a write, a group and its operations are polled this often, and machines above its size
+/// are taken for that write's doing.
 pub const FAST_POLL: Duration = Duration::from_secs(3);
 pub const CLOSE_WATCH: Duration = Duration::from_mins(2);
 

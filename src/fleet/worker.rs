@@ -9,7 +9,7 @@ use super::{
     Group,
     events::{Event, Read},
     group::ReadStart,
-    ledger::{Action, Step, Write},
+    ledger::{Action, Ledger, Step, Write},
     tasks::{Tasks, guarded, panicked},
     timing::{CLOSE_WATCH, FAST_POLL, LONG_WATCH, SLOW_POLL},
 };
@@ -34,7 +34,7 @@ pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
                 inner.note_read(Read::Group, reading.as_ref().err());
                 group.take_reading(inner, reading, &asked, now)
             });
-            inner.ledger.set_lead_in_doubt(group.shared.lead.is_in_doubt(now));
+            inner.ledger.set_deserted(group.shared.lead.is_deserted());
             (inner.ledger.next_step(basis, now), inner.handle.clone())
         });
         if has_read {
@@ -50,8 +50,8 @@ pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
             }
             Step::Write(write) => {
                 let request = uuid::Builder::from_random_bytes((requests ^ u128::from(write.id)).to_be_bytes());
-                let result =
-                    guarded(departure::by(write.send_by, send(&*handle, &write.action, request.into_uuid()))).await;
+                let calls = departure::by(write.send_by, send(&*handle, &write.action, request.into_uuid()));
+                let result = guarded(departure::unless(group.until(Ledger::is_write_void), calls)).await;
                 let error = result.as_ref().err().map(|error| error.kind);
                 let mut record = Record { group: group.clone(), write, error, outcome: None };
                 group.update(|inner, now| inner.ledger.write_ended(result.as_ref(), now));

@@ -7,15 +7,16 @@ use tokio::net::UnixStream;
 use tonic::{Request, Status};
 use x509_parser::extensions::GeneralName;
 
-use crate::{cloud::plain_text, net::Address};
+use crate::{cloud::plain_text, fleet::Requester, net::Address};
 
-/// The names from `--tls-writer`. With none, everyone may write.
+/// The names from `--writer`. With none, everyone may write.
 #[derive(Clone, Default)]
 pub struct Writers(pub Vec<String>);
 
 pub struct Caller {
     /// For events and the log.
     pub name: String,
+    pub requester: Requester,
     /// How to let it write, if it may not.
     remedy: Option<String>,
 }
@@ -27,7 +28,11 @@ impl Writers {
         let mut texts: Vec<_> = names.iter().map(|name| name.text.as_str()).collect();
         texts.dedup();
         let name = texts.first().map_or_else(|| peer.to_string(), |name| format!("{name} at {peer}"));
-        self.caller(&name, is_writer, &format!("none of its certificate's names, {texts:?}, is under --tls-writer"))
+        let remedy = match certificate {
+            Some(_) => format!("none of its certificate's names, {texts:?}, is under --writer"),
+            None => format!("only {} may write (see --writer)", self.0.join(" and ")),
+        };
+        self.caller(&name, is_writer, &remedy)
     }
 
     pub(super) fn over_socket(&self, path: &Path, stream: &UnixStream) -> Caller {
@@ -37,12 +42,13 @@ impl Writers {
         self.caller(
             &name,
             self.0.iter().any(is_named),
-            &format!("it has no certificate, and {socket} is not under --tls-writer"),
+            &format!("it has no certificate, and {socket} is not under --writer"),
         )
     }
 
     fn caller(&self, name: &str, is_named: bool, remedy: &str) -> Caller {
-        Caller { name: plain_text(name), remedy: (!is_named && !self.0.is_empty()).then(|| plain_text(remedy)) }
+        let remedy = (!is_named && !self.0.is_empty()).then(|| plain_text(remedy));
+        Caller { name: plain_text(name), requester: Requester::default(), remedy }
     }
 }
 

@@ -43,6 +43,7 @@ pub struct Connections {
     tls: Option<Arc<Tls>>,
     writers: Writers,
     refused: Family<[(&'static str, &'static str); 1], Counter>,
+    on_close: Box<dyn Fn(&Caller) + Send + Sync>,
 }
 
 /// The way from one listener to the server.
@@ -56,7 +57,11 @@ impl Connections {
     pub fn new(tls: Option<Arc<Tls>>, writers: Writers, registry: &mut Registry) -> Self {
         let refused = Family::default();
         registry.register("connections_refused", "gRPC connections that were closed unserved", refused.clone());
-        Self { tls, writers, refused }
+        Self { tls, writers, refused, on_close: Box::new(|_| {}) }
+    }
+
+    pub fn on_close(self, tell: impl Fn(&Caller) + Send + Sync + 'static) -> Self {
+        Self { on_close: Box::new(tell), ..self }
     }
 
     pub fn accept_from(self, listeners: Vec<Listener>) -> impl Stream<Item = Result<Connection, Infallible>> {
@@ -121,10 +126,10 @@ impl Door {
             let cause = format!("the limit of {MAX_CONNECTIONS} connections is reached");
             return self.connections.refuse("limit", &caller.name, &cause);
         };
-        let deadline = Box::pin(sleep(MAX_SILENCE));
-        let preface = Some(Preface { missing: PREFACE_BYTES, deadline, connections: self.connections.clone() });
-        let (socket, caller) = (BufWriter::new(socket), Arc::new(caller));
-        self.admitted.send(Connection { socket, ping_answers: PingAnswers::new(), caller, preface, _slot: slot }).ok();
+        let preface = Some(Preface { missing: PREFACE_BYTES, deadline: Box::pin(sleep(MAX_SILENCE)) });
+        let (socket, caller, connections) = (BufWriter::new(socket), Arc::new(caller), self.connections.clone());
+        let ping_answers = PingAnswers::new();
+        self.admitted.send(Connection { socket, ping_answers, caller, preface, connections, _slot: slot }).ok();
     }
 }
 
@@ -134,6 +139,7 @@ pub struct Connection {
     ping_answers: PingAnswers,
     caller: Arc<Caller>,
     preface: Option<Preface>,
+    connections: Arc<Connections>,
     _slot: OwnedSemaphorePermit,
 }
 
@@ -141,7 +147,12 @@ pub struct Connection {
 struct Preface {
     missing: usize,
     deadline: Pin<Box<Sleep>>,
-    connections: Arc<Connections>,
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        (self.connections.on_close)(&self.caller);
+    }
 }
 
 impl Connected for Connection {
@@ -160,13 +171,13 @@ impl AsyncRead for Connection {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         let read = Pin::new(&mut self.socket).poll_read(context, buffer);
-        let Self { preface: Some(preface), caller, .. } = &mut *self else { return read };
+        let Self { preface: Some(preface), caller, connections, .. } = &mut *self else { return read };
         preface.missing = preface.missing.saturating_sub(buffer.filled().len() - before);
         if preface.missing == 0 {
             self.preface = None;
         } else if read.is_pending() && preface.deadline.as_mut().poll(context).is_ready() {
             let cause = format!("it did not begin to speak HTTP/2 within {} s", MAX_SILENCE.as_secs());
-            preface.connections.refuse("silent", &caller.name, &cause);
+            connections.refuse("silent", &caller.name, &cause);
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         }
         read

@@ -16,6 +16,10 @@ pub struct Field<'a> {
 }
 
 impl Field<'_> {
+    pub fn is_with_length(&self) -> bool {
+        self.tag.first().is_some_and(|lowest| usize::from(lowest & 0b111) == WITH_LENGTH)
+    }
+
     /// Renumbers a field below 15 as 15. No request has such a field, so the decoder skips it.
     pub fn hide(self) {
         if let Some(lowest) = self.tag.first_mut() {

@@ -65,9 +65,8 @@ const POD: Rule = Message(POD_FIELDS);
 
 fn rules_of(method: &str) -> Rules {
     match method {
-        "NodeGroupTargetSize" | "NodeGroupNodes" | "NodeGroupTemplateNodeInfo" | "NodeGroupGetOptions" => {
-            &[(1, GROUP_ID)]
-        }
+        "NodeGroupTargetSize" | "NodeGroupNodes" | "NodeGroupTemplateNodeInfo" => &[(1, GROUP_ID)],
+        "NodeGroupGetOptions" => &[(1, GROUP_ID), (2, Short("the defaults"))],
         "NodeGroupIncreaseSize" | "NodeGroupDecreaseTargetSize" => &[(2, GROUP_ID)],
         "NodeGroupDeleteNodes" => &[(1, Counted(&NODES, &NODE_TO_DELETE)), (2, GROUP_ID)],
         "NodeGroupForNode" => &[(1, NODE_TO_FIND)],

@@ -9,6 +9,7 @@ mod instances;
 mod layers;
 mod limits;
 mod operator;
+mod options;
 mod ping_answers;
 mod pricing;
 mod requests;
@@ -85,6 +86,13 @@ impl Server {
         let Self { fleet, connections, metrics, log_lines_dropped } = self;
         let service = Service { fleet: fleet.clone() };
         let operator = Operator { fleet: fleet.clone(), log_lines_dropped, stop: stop.clone() };
+        let (told, stopping) = (fleet.clone(), stop.clone());
+        let connections = connections.on_close(move |caller| {
+            // In a shutdown it is we who close it, and the autoscaler still counts on what it has asked for.
+            if !stopping.is_cancelled() {
+                told.hang_up(&caller.requester);
+            }
+        });
 
         let (health, health_service) = tonic_health::server::health_reporter();
         let report = async move |status| {

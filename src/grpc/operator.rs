@@ -50,6 +50,7 @@ impl operator_server::Operator for Operator {
             config_refused: self.fleet.events().reloads().refusal,
             log_lines_dropped: self.log_lines_dropped.get(),
             warnings: self.fleet.unmatched_overrides(),
+            no_autoscaler: self.fleet.no_autoscaler(),
         }))
     }
 

@@ -15,7 +15,6 @@ use crate::{
 pub const INSTANCE_TYPE_LABELS: [&str; 2] = [label::INSTANCE_TYPE, "beta.kubernetes.io/instance-type"];
 
 pub fn node_price(fleet: &Fleet, request: proto::PricingNodePriceRequest) -> Result<f64, Status> {
-    require_prices(fleet)?;
     let hours = hours((request.start_time, request.start_timestamp), (request.end_time, request.end_timestamp))?;
     let node = request.node.ok_or_else(|| status::missing("node"))?;
     // The request carries no capacity and does not say whether the node is spot; its group's template does.
@@ -25,22 +24,12 @@ pub fn node_price(fleet: &Fleet, request: proto::PricingNodePriceRequest) -> Res
 }
 
 pub fn pod_price(fleet: &Fleet, request: proto::PricingPodPriceRequest) -> Result<f64, Status> {
-    require_prices(fleet)?;
     let hours = hours((request.start_time, request.start_timestamp), (request.end_time, request.end_timestamp))?;
     let pod = match request.pod_bytes.as_slice() {
         [] => request.pod.ok_or_else(|| status::missing("pod"))?,
         bytes => k8s::Pod::decode(bytes).map_err(|error| Status::invalid_argument(format!("pod_bytes: {error}")))?,
     };
-    let hourly = fleet.pod_price(size_of(&pod.spec.unwrap_or_default())?);
-    hourly.map(|hourly| hourly * hours).map_err(|cause| unpriced(fleet, "the pod", &cause))
-}
-
-fn require_prices(fleet: &Fleet) -> Result<(), Status> {
-    if fleet.has_prices() {
-        return Ok(());
-    }
-    fleet.report_once(&NoPrice::NotConfigured, |cause| Event::Unpriced { what: "a node or pod".into(), cause });
-    Err(Status::unimplemented(NoPrice::NotConfigured.to_string()))
+    Ok(fleet.pod_price(size_of(&pod.spec.unwrap_or_default())?) * hours)
 }
 
 fn unpriced(fleet: &Fleet, what: &str, cause: &NoPrice) -> Status {

@@ -8,7 +8,9 @@ use prost::Message;
 use tonic::{Request, Response, Status};
 
 use super::{
-    Caller, instances, pricing,
+    Caller, instances,
+    options::Defaults,
+    pricing,
     proto::{self, cloud_provider_server::CloudProvider},
     requests::Attempt,
     status, wire,
@@ -49,11 +51,11 @@ impl CloudProvider for Service {
         &self,
         request: Request<proto::NodeGroupForNodeRequest>,
     ) -> Answer<proto::NodeGroupForNodeResponse> {
-        let is_writer = Caller::of(&request)?.is_writer();
+        let caller = Caller::of(&request)?;
         let node = request.into_inner().node.ok_or_else(|| status::missing("node"))?;
         let id = InstanceId::from(node.provider_id.as_str());
         let group = match wire::kind_of(&node) {
-            NodeKind::Real if is_writer => self.fleet.note_joined(&id, &node.name),
+            NodeKind::Real => self.fleet.group_for_node(&caller.requester, &id, &node.name),
             kind => self.fleet.group_for(&id, kind),
         };
         let node_group = Some(group.map(|group| wire::to_group(&group)).unwrap_or_default());
@@ -95,8 +97,9 @@ impl CloudProvider for Service {
 
     async fn refresh(&self, request: Request<proto::RefreshRequest>) -> Answer<proto::RefreshResponse> {
         // A reader's call must not pass for a new leader's.
-        if Caller::of(&request)?.is_writer() {
-            self.fleet.refresh(patience(&request)).await;
+        let caller = Caller::of(&request)?;
+        if caller.is_writer() {
+            self.fleet.refresh(&caller.requester, patience(&request)).await;
         }
         Ok(Response::new(proto::RefreshResponse {}))
     }
@@ -120,7 +123,9 @@ impl CloudProvider for Service {
             return Err(Status::invalid_argument(format!("delta must be positive, not {delta}")));
         }
         let count = delta.unsigned_abs();
-        Attempt::new(&group, caller, "increase", count as usize).make(async { group.increase(count) }).await
+        Attempt::new(&group, caller.clone(), "increase", count as usize)
+            .make(async { group.increase(&caller.requester, count) })
+            .await
     }
 
     async fn node_group_delete_nodes(
@@ -134,10 +139,10 @@ impl CloudProvider for Service {
             return Err(status::missing("nodes"));
         }
         let names = nodes.iter().map(|node| if node.name.is_empty() { &*node.provider_id } else { &*node.name });
-        let attempt = Attempt::new(&group, caller, "delete", nodes.len()).naming(names);
+        let attempt = Attempt::new(&group, caller.clone(), "delete", nodes.len()).naming(names);
         let doomed = |node: proto::ExternalGrpcNode| Doomed { kind: wire::kind_of(&node), id: node.provider_id.into() };
         let nodes: Vec<_> = nodes.into_iter().map(doomed).collect();
-        attempt.make(group.delete(&nodes, patience)).await
+        attempt.make(group.delete(&caller.requester, &nodes, patience)).await
     }
 
     async fn node_group_decrease_target_size(
@@ -151,7 +156,9 @@ impl CloudProvider for Service {
             return Err(Status::invalid_argument(format!("delta must be negative, not {delta}")));
         }
         let count = delta.unsigned_abs();
-        Attempt::new(&group, caller, "decrease", count as usize).make(async { group.decrease(count) }).await
+        Attempt::new(&group, caller.clone(), "decrease", count as usize)
+            .make(async { group.decrease(&caller.requester, count) })
+            .await
     }
 
     async fn node_group_nodes(
@@ -184,11 +191,14 @@ impl CloudProvider for Service {
         &self,
         request: Request<proto::NodeGroupAutoscalingOptionsRequest>,
     ) -> Answer<proto::NodeGroupAutoscalingOptionsResponse> {
+        let caller = Caller::of(&request)?;
         let proto::NodeGroupAutoscalingOptionsRequest { id, defaults } = request.into_inner();
-        let node_group_autoscaling_options = match self.group(&id)?.options() {
-            Some(options) => Some(wire::to_options(&options, &defaults.ok_or_else(|| status::missing("defaults"))?)),
-            None => None,
-        };
+        let (group, mut node_group_autoscaling_options) = (self.group(&id)?, None);
+        if group.options().is_some() {
+            let defaults = Defaults::decode(&defaults.ok_or_else(|| status::missing("defaults"))?)?;
+            let own = group.options_for(&caller.requester, defaults.known);
+            node_group_autoscaling_options = own.map(|own| defaults.encode_with(own));
+        }
         Ok(Response::new(proto::NodeGroupAutoscalingOptionsResponse { node_group_autoscaling_options }))
     }
 }

@@ -30,6 +30,7 @@ pub fn refused(group: &str, refusal: &Refusal) -> Status {
         Refusal::Held { .. } => Code::ResourceExhausted,
         Refusal::NotInGroup(_) => Code::InvalidArgument,
         Refusal::Gone
+        | Refusal::AutoscalerGone
         | Refusal::Contested
         | Refusal::Paused
         | Refusal::CannotGrow(_)

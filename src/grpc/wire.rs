@@ -7,7 +7,7 @@ use tonic::metadata::MetadataMap;
 use super::{k8s, proto};
 use crate::{
     fleet::{Group, NodeKind},
-    node::{Options, Quantity, Resources, Template, label, resource},
+    node::{Quantity, Resources, Template, label, resource},
 };
 
 pub const FAKE_NODE_REASON: &str = "k8s.io/cluster-autoscaler/fake-node-reason";
@@ -101,50 +101,6 @@ pub fn stand_in(cause: String) -> k8s::Node {
     let mut node = to_node(&template);
     node.metadata.get_or_insert_default().annotations.insert(NO_TEMPLATE.to_owned(), cause);
     node
-}
-
-/// The autoscaler takes whatever it is sent as the whole truth, so `defaults` fill in every option that is not set.
-pub fn to_options(own: &Options, defaults: &proto::NodeGroupAutoscalingOptions) -> proto::NodeGroupAutoscalingOptions {
-    let unneeded = to_durations(
-        own.scale_down_unneeded_time,
-        (defaults.scale_down_unneeded_time, defaults.scale_down_unneeded_duration),
-    );
-    let unready = to_durations(
-        own.scale_down_unready_time,
-        (defaults.scale_down_unready_time, defaults.scale_down_unready_duration),
-    );
-    let provision = to_durations(
-        own.max_node_provision_time,
-        (defaults.max_node_provision_time, defaults.max_node_provision_duration),
-    );
-    proto::NodeGroupAutoscalingOptions {
-        scale_down_utilization_threshold: (own.scale_down_utilization_threshold)
-            .unwrap_or(defaults.scale_down_utilization_threshold),
-        scale_down_gpu_utilization_threshold: (own.scale_down_gpu_utilization_threshold)
-            .unwrap_or(defaults.scale_down_gpu_utilization_threshold),
-        zero_or_max_node_scaling: own.zero_or_max_node_scaling.unwrap_or(defaults.zero_or_max_node_scaling),
-        ignore_daemon_sets_utilization: (own.ignore_daemon_sets_utilization)
-            .unwrap_or(defaults.ignore_daemon_sets_utilization),
-        scale_down_unneeded_time: unneeded.0,
-        scale_down_unneeded_duration: unneeded.1,
-        scale_down_unready_time: unready.0,
-        scale_down_unready_duration: unready.1,
-        max_node_provision_time: provision.0,
-        max_node_provision_duration: provision.1,
-    }
-}
-
-/// One duration, in the old generation's form and in the new one's.
-type Durations = (Option<k8s::Duration>, Option<prost_types::Duration>);
-
-fn to_durations(own: Option<Duration>, (old, new): Durations) -> Durations {
-    const BILLION: i64 = 1_000_000_000;
-    let nanos = (own.map(|own| i64::try_from(own.as_nanos()).unwrap_or(i64::MAX)))
-        .or(new.map(|new| new.seconds.saturating_mul(BILLION).saturating_add(new.nanos.into())))
-        .or(old.and_then(|old| old.duration))
-        .unwrap_or_default();
-    let new = prost_types::Duration { seconds: nanos / BILLION, nanos: (nanos % BILLION) as i32 };
-    (Some(k8s::Duration { duration: Some(nanos) }), Some(new))
 }
 
 /// A value for a map whose keys alone matter. grpcurl cannot print an `Any` that names no type.

@@ -39,7 +39,7 @@ async fn check_shows_what_it_found_and_fails_only_on_a_real_problem() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let config = json!({
             "clouds": [{"provider": "sim", "groups": [{"name": "a", "max": 5, "size": 1, "cpu": cpu}]}],
-            "overrides": [{"group": "a", "options": {"scaleDownUnneededTime": "1m"}}, {"group": "typo"}],
+            "overrides": [{"group": "a", "options": {"maxNodeProvisionTime": "1h"}}, {"group": "typo"}],
             "prices": {"perCpu": 1},
         });
         std::fs::write(&file, config.to_string()).unwrap();
@@ -50,9 +50,13 @@ async fn check_shows_what_it_found_and_fails_only_on_a_real_problem() {
         ran.ok && words(&ran.stdout).contains(&vec!["a", "0", "5", "1", "a", "2", "8Gi", "100Gi", "110"]),
         "{ran:?}"
     );
-    for told in
-        ["credentials work", "sendGroupOptions", "\"typo\" matches no group", "perGiB", "0 problems, 3 warnings"]
-    {
+    for told in [
+        "credentials work",
+        "maxNodeProvisionTime is always sent",
+        "\"typo\" matches no group",
+        "perGiB",
+        "0 problems, 3 warnings",
+    ] {
         assert!(ran.stdout.contains(told), "{told}: {ran:?}");
     }
     let ran = check(0).await;

@@ -109,8 +109,8 @@ async fn a_size_with_no_row_costs_its_capacity_at_the_configured_rates_or_has_no
     azure.retail().rows = vec![row(SMALL, "", "", 0.1)];
     let server = serve(&azure, json!({"live": true})).await;
     until_live(&server, "small", 0.1).await;
-    let refusal = node_price(&server, template_of("large")).await.unwrap_err();
-    assert!(refusal.message().contains("quotes no price for what it launches, and prices.perCpu"), "{refusal}");
+    assert_eq!(node_price(&server, template_of("large")).await.unwrap(), 0.4, "twice the size, for two hours");
+    server.until_logged("quotes no price for what it launches, and prices.perCpu").await;
 
     server.reconfigure(&config(&azure, json!({"live": true, "perCpu": 0.25, "perGiB": 0.125})).to_string()).await;
     assert_eq!(price(&server, "large", "rates").await, Some(3.0));
@@ -142,9 +142,8 @@ async fn the_pricing_calls_answer_in_one_currency() {
     let mut prices = json!({"live": true, "machineTypes": {SMALL: {"onDemand": 0.01}}});
     server.reconfigure(&config(&azure, prices.clone()).to_string()).await;
     assert_eq!(node_price(&server, template_of("small")).await.unwrap(), 0.02);
-    let refusal = node_price(&server, template_of("large")).await.unwrap_err();
-    assert!(refusal.message().contains("in CNY, which is never compared with USD"), "{refusal}");
-    assert!(pod_price(&server, k8s::PodSpec::default()).await.is_err());
+    assert_eq!(node_price(&server, template_of("large")).await.unwrap(), 0.04, "an estimate from the price in dollars");
+    server.until_logged("in CNY, which is never compared with USD").await;
 
     prices["currency"] = "CNY".into();
     server.reconfigure(&config(&azure, prices).to_string()).await;

@@ -14,6 +14,7 @@ mod fakes;
 mod interop;
 mod on_call;
 mod operating;
+mod options;
 mod pricing;
 mod protocol;
 mod released;

@@ -99,24 +99,24 @@ async fn a_pod_costs_the_most_that_it_needs_at_one_time() {
 }
 
 #[tokio::test]
-async fn an_unknown_price_is_an_error_that_names_what_is_missing() {
+async fn what_lacks_a_rate_is_estimated_and_a_node_of_no_group_has_no_price() {
     let server = priced().await;
     let gpu_pod = k8s::PodSpec { containers: vec![container("nvidia.com/gpu", "1")], ..Default::default() };
-    for (result, missing) in [
-        (node_price(&server, template_of("eu/gpu")).await, "perGpu"),
-        (pod_price(&server, gpu_pod).await, "perGpu"),
-        (node_price(&server, real("elsewhere")).await, "machineTypes"),
-    ] {
-        let status = result.unwrap_err();
-        assert!(status.code() == Code::NotFound && status.message().contains(missing), "{status}");
-    }
+    let (node, pod) = (node_price(&server, template_of("eu/gpu")).await, pod_price(&server, gpu_pod).await);
+    assert!(node.as_ref().unwrap() > pod.as_ref().unwrap() && *pod.as_ref().unwrap() > 0.0, "{node:?} {pod:?}");
+    server.until_logged("perGpu").await;
+    let status = node_price(&server, real("elsewhere")).await.unwrap_err();
+    assert!(status.code() == Code::NotFound && status.message().contains("machineTypes"), "{status}");
 }
 
 #[tokio::test]
-async fn without_prices_both_calls_are_unimplemented_and_the_log_says_so_once() {
+async fn without_prices_both_calls_go_by_size_and_the_log_says_so_once() {
     let server = Server::from_yaml(CLOUDS).await;
-    assert_eq!(node_price(&server, template_of("eu/gpu")).await.unwrap_err().code(), Code::Unimplemented);
-    assert_eq!(pod_price(&server, k8s::PodSpec::default()).await.unwrap_err().code(), Code::Unimplemented);
+    let one_cpu = k8s::PodSpec { containers: vec![container("cpu", "1")], ..Default::default() };
+    assert_eq!(pod_price(&server, one_cpu).await.unwrap(), 2.0 * 0.032);
+    for _ in 0..2 {
+        assert_eq!(node_price(&server, template_of("eu/gpu")).await.unwrap(), 2.112);
+    }
     server.reconfigure(&format!("{CLOUDS}{PRICES}")).await;
     server.until_logged("changed prices").await;
     assert_eq!(server.log().matches("the configuration has no prices").count(), 1);

@@ -16,14 +16,14 @@ use tonic_prost::ProstCodec;
 
 use crate::support::{Server, k8s, made_up, proto, real, until};
 
-const TUNED: &str = "
+pub const TUNED: &str = "
 clouds: [{provider: sim, groups: [{name: plain, max: 9, size: 2}, {name: tuned, max: 9}]}]
 overrides: [{group: tuned, options: {scaleDownUnneededTime: 90s, scaleDownUtilizationThreshold: 0.25}}]
 prices: {perCpu: 1, perGiB: 1}
 ";
 
 /// Calls a method with messages that share nothing with the server's own.
-async fn call<In, Out>(server: &Server, method: &str, request: In) -> Result<Out, Status>
+pub async fn call<In, Out>(server: &Server, method: &str, request: In) -> Result<Out, Status>
 where
     In: Message + 'static,
     Out: Message + Default + 'static,
@@ -32,74 +32,6 @@ where
     grpc.ready().await.unwrap();
     let path = format!("/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/{method}").parse().unwrap();
     grpc.unary(Request::new(request), path, ProstCodec::default()).await.map(tonic::Response::into_inner)
-}
-
-/// Both kinds of duration keep their number in field 1: nanoseconds in the old one, seconds in the new.
-#[derive(Clone, Copy, PartialEq, Message)]
-struct Span(#[prost(int64, tag = "1")] i64);
-
-/// The options as an autoscaler sees them, by field number.
-#[derive(Clone, PartialEq, Message)]
-struct Options {
-    #[prost(double, tag = "1")]
-    utilization: f64,
-    #[prost(double, tag = "2")]
-    gpu_utilization: f64,
-    #[prost(message, tag = "3")]
-    old_unneeded: Option<Span>,
-    #[prost(message, tag = "4")]
-    old_unready: Option<Span>,
-    #[prost(message, tag = "5")]
-    old_provision: Option<Span>,
-    #[prost(message, tag = "8")]
-    new_unneeded: Option<Span>,
-    #[prost(message, tag = "9")]
-    new_unready: Option<Span>,
-    #[prost(message, tag = "10")]
-    new_provision: Option<Span>,
-}
-
-#[derive(Clone, Message)]
-struct OptionsRequest(#[prost(string, tag = "1")] String, #[prost(message, tag = "2")] Option<Options>);
-
-#[derive(Clone, Message)]
-struct OptionsResponse(#[prost(message, tag = "1")] Option<Options>);
-
-#[tokio::test]
-async fn options_start_from_either_generations_defaults_and_answer_in_both() {
-    const SECOND: i64 = 1_000_000_000;
-    let server = Server::from_yaml(TUNED).await;
-    let base = Options { utilization: 0.5, gpu_utilization: 0.7, ..Options::default() };
-    let old =
-        Options { old_unneeded: Some(Span(600 * SECOND)), old_unready: Some(Span(1200 * SECOND)), ..base.clone() };
-    let new = Options { new_unneeded: Some(Span(600)), new_unready: Some(Span(1200)), ..base.clone() };
-    let expected = Options {
-        utilization: 0.25,
-        old_unneeded: Some(Span(90 * SECOND)),
-        old_unready: Some(Span(1200 * SECOND)),
-        old_provision: Some(Span(0)),
-        new_unneeded: Some(Span(90)),
-        new_unready: Some(Span(1200)),
-        new_provision: Some(Span(0)),
-        ..base
-    };
-    let ask = async |id: &str, defaults| {
-        call(&server, "NodeGroupGetOptions", OptionsRequest(id.into(), defaults)).await.map(|OptionsResponse(it)| it)
-    };
-    for defaults in [old, new] {
-        assert_eq!(ask("tuned", Some(defaults.clone())).await.unwrap(), Some(expected.clone()));
-        assert_eq!(ask("plain", Some(defaults)).await.unwrap(), None);
-    }
-    assert_eq!(ask("tuned", None).await.unwrap_err().code(), Code::InvalidArgument);
-}
-
-#[tokio::test]
-async fn options_are_warned_of_once_and_can_be_kept_back() {
-    let server = Server::from_yaml(&format!("{TUNED}refreshInterval: 100ms")).await;
-    server.refreshed().await;
-    assert_eq!(server.log().matches("sendGroupOptions: false").count(), 1);
-    let quiet = Server::from_yaml(&format!("{TUNED}sendGroupOptions: false")).await;
-    assert!(quiet.options("tuned").await.is_none() && !quiet.log().contains("sendGroupOptions"));
 }
 
 #[tokio::test]
@@ -277,7 +209,8 @@ async fn arbitrary_request_fields_cause_no_panic_and_no_overflow() {
         let pod_bytes = if b % 2 == 0 { pod.encode_to_vec() } else { amount.into_bytes() };
 
         server.group_for(node.clone()).await;
-        let options = proto::NodeGroupAutoscalingOptionsRequest { id: id.clone(), defaults: Some(defaults) };
+        let options =
+            proto::NodeGroupAutoscalingOptionsRequest { id: id.clone(), defaults: Some(defaults.encode_to_vec()) };
         let pod = proto::PricingPodPriceRequest { pod_bytes, start_timestamp, end_timestamp, ..Default::default() };
         let priced = proto::PricingNodePriceRequest {
             node: Some(node.clone()),

@@ -1,5 +1,7 @@
 //! The ways in which an autoscaler can reach the fake AWS.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::{
@@ -14,17 +16,18 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum Provider {
     BuiltIn,
-    Outrigger { grow_by: &'static str },
+    Outrigger { grow_by: Option<&'static str> },
 }
 
 impl Provider {
     pub const ALL: [Self; 3] =
-        [Self::BuiltIn, Self::Outrigger { grow_by: "resize" }, Self::Outrigger { grow_by: "launch" }];
+        [Self::BuiltIn, Self::Outrigger { grow_by: Some("resize") }, Self::Outrigger { grow_by: None }];
 
     pub fn name(self) -> String {
         match self {
             Self::BuiltIn => "The built-in AWS provider".into(),
-            Self::Outrigger { grow_by } => format!("Outrigger, `growBy: {grow_by}`"),
+            Self::Outrigger { grow_by: None } => "Outrigger".into(),
+            Self::Outrigger { grow_by: Some(grow_by) } => format!("Outrigger, `growBy: {grow_by}`"),
         }
     }
 
@@ -32,7 +35,8 @@ impl Provider {
     pub async fn on(self, aws: &FakeAws) -> (Setup, Option<Server>) {
         let Self::Outrigger { grow_by } = self else { return (built_in(aws), None) };
         let mut entry = aws.entry();
-        entry["growBy"] = json!(grow_by);
+        entry.as_object_mut().unwrap().remove("growBy");
+        grow_by.inspect(|grow_by| entry["growBy"] = json!(grow_by));
         let server = Server::start(&json!({"clouds": [entry]}), &aws.env()).await;
         (Setup { kubelets: None, ..Setup::new(&server, &[]) }, Some(server))
     }
@@ -56,6 +60,7 @@ pub fn built_in(aws: &FakeAws) -> Setup {
         ],
         env: sealed.map(|(name, value)| (name.into(), value.into())).into_iter().chain(aws.env()).collect(),
         kubelets: None,
+        slow_boot: Duration::ZERO,
         priorities: None,
     }
 }

@@ -37,6 +37,8 @@ pub struct Group {
     pub size: u32,
     pub grows_by: &'static str,
     pub grows_so_because: &'static str,
+    /// The races in which the cloud could remove a machine that nobody named: `terminate` and `size`.
+    pub exposed_to: Vec<&'static str>,
     pub template: Option<Template>,
     pub price: Option<Price>,
 }

@@ -10,7 +10,7 @@ use crate::{
     cli::one_off::advise,
     cloud::Growth,
     config::Config,
-    fleet::{Fleet, Group},
+    fleet::{Fleet, Group, Race},
     node::label,
 };
 
@@ -57,7 +57,22 @@ fn summary(group: &Group) -> report::Group {
         origin: price.origin,
     });
     let (id, size) = (group.id().to_owned(), group.target());
-    report::Group { id, min: bounds.min, max: bounds.max, size, grows_by, grows_so_because, template, price }
+    let name = |race| match race {
+        Race::Terminate => "terminate",
+        Race::Size => "size",
+    };
+    let exposed_to = group.races().into_iter().map(name).collect();
+    report::Group {
+        id,
+        min: bounds.min,
+        max: bounds.max,
+        size,
+        grows_by,
+        grows_so_because,
+        exposed_to,
+        template,
+        price,
+    }
 }
 
 fn findings(group: &Group, config: &Config) -> Vec<(Severity, String)> {
@@ -74,7 +89,7 @@ fn findings(group: &Group, config: &Config) -> Vec<(Severity, String)> {
             found.push((Problem, format!("{id} has no template, so it cannot grow from zero: {}", advise(&error))));
         }
         (_, Err(cause)) if config.policy.prices.is_some() => {
-            found.push((Warning, format!("{id} has no price, so the price expander passes over it: {cause}")));
+            found.push((Warning, format!("{id} has no price, so it loses to every group that has one: {cause}")));
         }
         _ => {}
     }

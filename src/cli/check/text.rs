@@ -19,7 +19,14 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
     let mut text = String::new();
     for cloud in &report.clouds {
         let findings = findings_of(Some(&cloud.name));
-        text.extend([groups(cloud), growth(&cloud.groups), prices(&cloud.groups), findings, "\n".to_owned()]);
+        text.extend([
+            groups(cloud),
+            growth(&cloud.groups),
+            races(&cloud.groups),
+            prices(&cloud.groups),
+            findings,
+            "\n".to_owned(),
+        ]);
     }
     text.extend(report.real_nodes.as_ref().map(real_nodes));
     text += &findings_of(None);
@@ -64,6 +71,21 @@ fn growth(groups: &[Group]) -> String {
         alike.entry((group.grows_by, group.grows_so_because)).or_default().push(plain_text(&group.id));
     }
     alike.iter().map(|((how, why), ids)| format!("growing by {how}, because {why}: {}\n", ids.join(", "))).collect()
+}
+
+fn races(groups: &[Group]) -> String {
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for group in groups {
+        // Only AWS terminates, and only there does protection keep the cloud from picking a machine.
+        let race = match group.exposed_to[..] {
+            [] => continue,
+            ["size"] => "a size that crosses a change which no read could show",
+            ["terminate"] => "a terminate that crosses an eviction, which scale-in protection would close",
+            _ => "a terminate or a size that crosses another change, which scale-in protection would close",
+        };
+        alike.entry(race).or_default().push(plain_text(&group.id));
+    }
+    alike.iter().map(|(race, ids)| format!("exposed to {race}: {}\n", ids.join(", "))).collect()
 }
 
 fn prices(groups: &[Group]) -> String {

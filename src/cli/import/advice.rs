@@ -120,11 +120,13 @@ fn balancing(Autoscaler { flags, .. }: &Autoscaler, entry: &Entry) -> Vec<String
 }
 
 fn limits(Autoscaler { flags, variables, .. }: &Autoscaler, entry: &Entry) -> Vec<String> {
-    let expanders = flags.one("expander").ok().flatten().unwrap_or_default();
     let is_scale_sets = |kind: &str| kind.trim().is_empty() || kind.to_ascii_lowercase().starts_with("vmss");
     let is_azure = entry.provider == "azure";
     [
-        (expanders.split(',').any(|it| it == "price"), "Prices: --expander=price needs a prices section in this file."),
+        (
+            flags.expands_by_price(),
+            "Prices: live ones are on for --expander=price. Allow them (docs/prices.md), or it goes by size alone.",
+        ),
         (flags.is_on("node-autoprovisioning-enabled").unwrap_or(false), "Not supported: node auto-provisioning."),
         (
             is_azure && !variables.get("ARM_VM_TYPE").is_none_or(is_scale_sets),

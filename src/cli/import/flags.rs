@@ -45,6 +45,10 @@ impl Flags {
         }
     }
 
+    pub fn expands_by_price(&self) -> bool {
+        self.one("expander").ok().flatten().is_some_and(|expanders| expanders.split(',').any(|it| it == "price"))
+    }
+
     /// What is unknown in words that could turn out to be any flag at all.
     pub fn unknowns(&self) -> impl Iterator<Item = &str> {
         let follows_flag =

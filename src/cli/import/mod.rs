@@ -11,6 +11,7 @@ mod variables;
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Context;
+use serde_json::json;
 
 use self::{deployment::Autoscaler, entry::Entry};
 use super::{
@@ -40,7 +41,10 @@ fn import(manifest: &Manifest) -> anyhow::Result<(String, Vec<String>)> {
     let autoscaler = Autoscaler::find(manifest)?;
     let place = || format!("{}: {}", manifest.origin, autoscaler.deployment);
     let entry = Entry::of(&autoscaler).with_context(place)?;
-    let config = output::to_yaml(&BTreeMap::from([("clouds", [&entry])]))?;
+    let mut config = output::to_yaml(&BTreeMap::from([("clouds", [&entry])]))?;
+    if autoscaler.flags.expands_by_price() {
+        config += &output::to_yaml(&json!({"prices": {"live": true}}))?;
+    }
     Config::from_text(&config, "the configuration that it would have").with_context(place)?;
     Ok((config, advice::steps(&autoscaler, &entry)))
 }

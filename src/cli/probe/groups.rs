@@ -40,7 +40,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         bail!("{}", plain_text(cause));
     }
     output::show(&reply.groups, format, |groups| {
-        let below = lines(groups.iter().flat_map(details)) + &troubles + &lines(total(groups));
+        let below = lines(groups.iter().flat_map(details))
+            + &troubles
+            + &lines(reply.no_autoscaler.iter().cloned().chain(total(groups)));
         table(HEADER, groups.iter().map(row)) + if below.is_empty() { "" } else { "\n" } + &below
     })?;
     // The document is a list of groups, with no room for these.

@@ -31,11 +31,11 @@ pub struct Args {
     tls_client_ca: Option<PathBuf>,
 
     /// Let only certificates with this name change anything, or unix:PATH for all who use that socket; may be repeated
-    #[arg(long, value_name = "NAME", requires = "tls_cert", value_parser = NonEmptyStringValueParser::new())]
-    tls_writer: Vec<String>,
+    #[arg(long, visible_alias = "tls-writer", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    writer: Vec<String>,
 
     /// Serve gRPC without TLS beyond loopback. Whoever reaches the port can then delete machines
-    #[arg(long, conflicts_with_all = ["tls_cert", "tls_writer"])]
+    #[arg(long, conflicts_with = "tls_cert")]
     allow_plaintext: bool,
 }
 
@@ -59,11 +59,15 @@ impl Args {
     }
 
     pub fn writers(&self) -> anyhow::Result<Writers> {
-        for path in self.tls_writer.iter().filter_map(|name| Address::socket_path(name)) {
+        for name in &self.writer {
+            let Some(path) = Address::socket_path(name) else {
+                ensure!(self.tls_cert.is_some(), "--writer {name} names a certificate, and so needs --tls-cert");
+                continue;
+            };
             let is_served = self.listen.iter().any(|address| matches!(address, Address::Unix(own) if own == path));
-            ensure!(is_served, "--tls-writer unix:{} is not one of the addresses under --listen", path.display());
+            ensure!(is_served, "--writer {name} is not one of the addresses under --listen");
         }
-        Ok(Writers(self.tls_writer.clone()))
+        Ok(Writers(self.writer.clone()))
     }
 
     pub async fn bind(&self) -> anyhow::Result<Vec<Listener>> {

@@ -46,8 +46,8 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8087")]
     admin_listen: ListenAddress,
 
-    /// After starting or taking over, set no size that the cloud cannot make conditional for this long, since its reads
-    /// may not yet show what the previous server wrote. Nothing else waits
+    /// After starting or taking over, for this long send no size that the cloud cannot make conditional and no AWS
+    /// terminate, since reads may not yet show what the previous server wrote. Nothing else waits
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = startup_wait)]
     startup_wait: Duration,
 

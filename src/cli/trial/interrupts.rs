@@ -37,12 +37,6 @@ impl Interrupts {
         self.first
     }
 
-    pub async fn insistence(&mut self) {
-        while !self.is_insistent {
-            self.next().await;
-        }
-    }
-
     pub fn any(&self) -> bool {
         self.first.is_some()
     }

@@ -26,11 +26,16 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
 
+    /// Vouch that nothing else will resize the group meanwhile. Needed where it grows by a size with no condition, since
+    /// the trial could then take someone else's machine for its own
+    #[arg(long)]
+    sole_writer: bool,
+
     /// How long the machine may take to run, and again to go
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = within_a_day)]
     timeout: Duration,
 
-    /// Where a size may be set with no condition on it, first let reads catch up for this long with whatever last
+    /// Where a write could repeat or undo an earlier one, first let reads catch up for this long with whatever last
     /// scaled the group
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = within_a_day)]
     startup_wait: Duration,
@@ -46,11 +51,15 @@ fn within_a_day(text: &str) -> Result<Duration, Invalid> {
 
 pub async fn run(args: &Args, stderr: &Arc<Queue>) -> anyhow::Result<()> {
     logging::start(logging::Format::Text, LevelFilter::OFF, stderr.clone())?;
-    let (config, mut journal) = (args.clouds.load()?, Journal::start());
+    let (mut config, mut journal) = (args.clouds.load()?, Journal::start());
+    config.policy.launches_only = !args.sole_writer;
     // The trial does the start-up wait itself, so that it can still back out afterwards.
     let fleet = one_off::survey(&config, Duration::ZERO).await?;
     let group = preflight::find(&fleet, &args.group)?;
     preflight::ensure_unused(&group)?;
+    if !args.sole_writer {
+        preflight::ensure_machine_is_identifiable(&group)?;
+    }
     preflight::describe(&group, &mut journal);
     if !args.yes {
         preflight::confirm(&group, stderr).await?;

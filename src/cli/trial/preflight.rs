@@ -13,7 +13,7 @@ use super::journal::Journal;
 use crate::{
     cli::{one_off::advise, stderr::Queue},
     cloud::{Growth, plain_text},
-    fleet::{Fleet, Group},
+    fleet::{Fleet, Group, Requester},
 };
 
 const UNKNOWABLE: &str = "no cloud shows whether a cluster-autoscaler selects this group; one that does may use the \
@@ -55,6 +55,18 @@ pub fn ensure_unused(group: &Group) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Two writers that both set the size to 1 get one machine, and no cloud says whose it is.
+pub fn ensure_machine_is_identifiable(group: &Group) -> anyhow::Result<()> {
+    let (growth, why) = group.growth();
+    ensure!(
+        growth != Growth::Absolute,
+        "{} grows by resize, because {why}. The trial could not tell its machine from one that someone else asks for \
+         just then, so nothing was changed. If nothing else will resize the group, give --sole-writer",
+        plain_text(group.id())
+    );
+    Ok(())
+}
+
 pub fn describe(group: &Group, journal: &mut Journal) {
     journal.step(&format!("read {}: it is empty", group.id()));
     match group.template() {
@@ -92,7 +104,7 @@ pub async fn look_again(fleet: &Fleet, group: &Group, wait: Duration, journal: &
         journal.step(&format!("waiting until {} s have passed, in case reads trail a recent write", wait.as_secs()));
         sleep_until(settled).await;
     }
-    fleet.refresh(None).await;
+    fleet.refresh(&Requester::default(), None).await;
     let deadline = Instant::now() + READ_PATIENCE;
     while group.standing().outdated {
         if Instant::now() > deadline {

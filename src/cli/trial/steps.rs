@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cloud::InstanceId,
-    fleet::{Doomed, Event, Fleet, Group, NodeKind, Phase, Refusal},
+    fleet::{Doomed, Event, Fleet, Group, NodeKind, Phase, Refusal, Requester},
 };
 
 /// Looking costs the cloud nothing: the fleet reads at its own pace.
@@ -24,6 +24,7 @@ const SETTLING: Duration = Duration::from_secs(40);
 pub struct Trial<'a> {
     fleet: &'a Fleet,
     group: Arc<Group>,
+    requester: Requester,
     journal: &'a mut Journal,
     interrupts: Interrupts,
     claim: Claim,
@@ -35,7 +36,8 @@ pub struct Trial<'a> {
 impl<'a> Trial<'a> {
     pub fn new(fleet: &'a Fleet, group: Arc<Group>, journal: &'a mut Journal, interrupts: Interrupts) -> Self {
         let last_event = fleet.events().after(0, None).last().map_or(0, |record| record.number);
-        Self { fleet, group, journal, interrupts, claim: Claim::default(), placeholder: None, last_event }
+        let requester = Requester::default();
+        Self { fleet, group, requester, journal, interrupts, claim: Claim::default(), placeholder: None, last_event }
     }
 
     /// Gives what is left of the trial, in words. After an error, nothing has been changed.
@@ -58,7 +60,7 @@ impl<'a> Trial<'a> {
     }
 
     fn ask(&mut self) -> Result<(), Refusal> {
-        self.group.increase(1)?;
+        self.group.increase(&self.requester, 1)?;
         self.claim = Claim::default();
         self.placeholder = View::of(&self.group).placeholders.pop().map(|placeholder| placeholder.id);
         self.journal.step("asked for one machine");
@@ -120,13 +122,13 @@ impl<'a> Trial<'a> {
         {
             return;
         }
-        if let Err(refusal) = self.group.decrease(1) {
+        if let Err(refusal) = self.group.decrease(&self.requester, 1) {
             return self.journal.problem(&format!("cannot give the capacity back: {refusal}"));
         }
         self.claim.withdraw();
         self.claim.update(&View::of(&self.group));
         let settled = Instant::now() + SETTLING;
-        let view = loop {
+        loop {
             let view = self.look("the capacity to be given back").await;
             let deadline = if view.is_writing { settled + limit } else { settled };
             if self.claim.machine().is_some() || may_be_anothers(&self.claim, &view) || !self.may_wait(deadline) {
@@ -136,14 +138,7 @@ impl<'a> Trial<'a> {
                 if !self.claim.may_land_late() {
                     self.journal.step("the cloud holds no capacity for the trial");
                 }
-                break view;
-            }
-        };
-        // Should a launch slip in now, the cloud picks a machine to remove. That matters only beside someone else's.
-        if !view.machines.is_empty() {
-            tokio::select! {
-                _ = self.fleet.drain(Instant::now() + 2 * SETTLING) => {}
-                () = self.interrupts.insistence() => {}
+                return;
             }
         }
     }
@@ -153,7 +148,9 @@ impl<'a> Trial<'a> {
         self.claim.begin_delete(&View::of(&self.group));
         let asked = Instant::now();
         // No other kind of node is deleted whatever its state and the group's min.
-        if let Err(refusal) = self.group.delete(&[Doomed { id: id.clone(), kind: NodeKind::OtherFake }], None).await {
+        if let Err(refusal) =
+            self.group.delete(&self.requester, &[Doomed { id: id.clone(), kind: NodeKind::OtherFake }], None).await
+        {
             return self.journal.problem(&refusal.to_string());
         }
         while self.may_wait(asked + limit.max(SETTLING)) {
@@ -174,7 +171,7 @@ impl<'a> Trial<'a> {
     /// Waits for a new read, and for one that shows the writes that were accepted.
     async fn read_again(&mut self) -> View {
         let began = Instant::now();
-        self.fleet.refresh(Some(Duration::ZERO)).await;
+        self.fleet.refresh(&self.requester, Some(Duration::ZERO)).await;
         loop {
             let view = self.look("a new read of the group").await;
             let is_new = self.group.data_age() < began.elapsed() && !self.group.standing().outdated;
@@ -223,7 +220,7 @@ impl<'a> Trial<'a> {
     /// By its placeholder, since the newest may stand for someone else's capacity.
     async fn withdraw_request(&mut self) {
         let Some(id) = self.placeholder.take() else { return };
-        match self.group.delete(&[Doomed { id, kind: NodeKind::OtherFake }], None).await {
+        match self.group.delete(&self.requester, &[Doomed { id, kind: NodeKind::OtherFake }], None).await {
             Ok(()) => self.claim.withdraw(),
             Err(refusal) => self.journal.problem(&format!("cannot withdraw the request: {refusal}")),
         }

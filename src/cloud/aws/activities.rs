@@ -1,4 +1,5 @@
-//! Why a group is short of its size: launches that are under way, and the latest one if it failed.
+//! Why a group is short of its size or above it: launches that are under way, the latest one if it failed, and those
+//! that replace machines which have yet to go.
 
 use std::{
     collections::HashSet,
@@ -19,6 +20,9 @@ const LISTING_LAG: Duration = Duration::from_mins(1);
 /// How the causes of launches read that replace a running machine, and so do not explain why a group is short.
 const REBALANCING: [&str; 3] =
     ["balancing the group's zones", "to balance instances in zones", "rebalance recommendation"];
+
+/// A machine that was launched this long ago to replace another is no longer taken for part of a surge.
+const LONGEST_SURGE: Duration = Duration::from_mins(30);
 
 /// A launch that failed longer ago is not taken for the reason that a group is short.
 const RELEVANT: Duration = Duration::from_mins(5);
@@ -45,6 +49,7 @@ impl Listed {
     pub fn launches(&self, history: &History) -> Launches {
         Launches {
             under_way: self.launching(history),
+            surge: history.surge(),
             may_be_more: history.has_unreadable || history.may_hide_unfinished(),
             failed: history.failed_launch(),
         }
@@ -85,8 +90,7 @@ impl History {
 
     /// AWS keeps trying after a failure, so a later launch that has not failed is progress.
     fn failed_launch(&self) -> Option<FailedLaunch> {
-        let rebalances = |launch: &Activity| REBALANCING.iter().any(|why| launch.cause().unwrap_or("").contains(why));
-        let latest = (self.launches().filter(|launch| !rebalances(launch)))
+        let latest = (self.launches().filter(|launch| !has_cause(launch, &REBALANCING)))
             .max_by_key(|launch| (launch.start_time(), failure_code(launch).is_some()))?;
         let message = latest.status_message().or(latest.description()).unwrap_or_default();
         Some(FailedLaunch {
@@ -94,6 +98,20 @@ impl History {
             id: latest.activity_id().unwrap_or_default().to_owned(),
             age: self.age_of(latest.start_time()),
         })
+    }
+
+    /// The machines that AWS has lately launched in place of others, less those that it has itself removed.
+    fn surge(&self) -> u32 {
+        let is_recent = |activity: &&Activity| {
+            self.age_of(activity.start_time()) < LONGEST_SURGE && failure_code(activity).is_none()
+        };
+        let replaces = |launch: &&Activity| has_cause(launch, &REBALANCING) || has_cause(launch, &["instance refresh"]);
+        let removes = |activity: &&Activity| {
+            activity.description().is_some_and(|text| text.starts_with("Terminating"))
+                && !has_cause(activity, &["taken out of service in response to a user request"])
+        };
+        let removed = self.activities.iter().filter(is_recent).filter(removes).count();
+        self.launches().filter(is_recent).filter(replaces).count().saturating_sub(removed) as u32
     }
 
     fn removed_since(&self, launch: &Activity, instance: &str) -> bool {
@@ -114,6 +132,10 @@ impl History {
         let time = time.and_then(|time| SystemTime::try_from(*time).ok()).unwrap_or(SystemTime::UNIX_EPOCH);
         self.now.duration_since(time).unwrap_or_default()
     }
+}
+
+fn has_cause(activity: &Activity, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| activity.cause().unwrap_or_default().contains(phrase))
 }
 
 fn is_finished(activity: &Activity) -> bool {
@@ -193,6 +215,27 @@ mod tests {
             (vec![launch("i-new", Status::Cancelled, 5)], 0),
         ] {
             assert_eq!(explain(&activities, false).under_way, expected, "{activities:?}");
+        }
+    }
+
+    #[test]
+    fn a_surge_is_what_aws_has_launched_in_place_of_machines_that_it_has_yet_to_remove() {
+        let because = |cause: &str, mut activity: Activity| {
+            activity.cause = Some(format!("At 2027-01-15T08:00:00Z an instance was {cause}."));
+            activity
+        };
+        let refresh = |status, age| because("launched in response to an instance refresh", launch("i-1", status, age));
+        let removal = |cause| because(cause, activity("Terminating EC2 instance: i-2", Status::InProgress, 1));
+        let new = refresh(Status::Successful, 60);
+        for (other, surge) in [
+            (because("launched to aid in balancing the group's zones", launch("i-3", Status::PreInService, 5)), 2),
+            (refresh(Status::Failed, 5), 1),
+            (refresh(Status::Successful, 3600), 1),
+            (because("started in response to a difference in capacity", launch("i-3", Status::Successful, 5)), 1),
+            (removal("taken out of service in response to a user request, shrinking the capacity from 3 to 2"), 1),
+            (removal("taken out of service in response to an instance refresh"), 0),
+        ] {
+            assert_eq!(explain(&[other.clone(), new.clone()], false).surge, surge, "{other:?}");
         }
     }
 

@@ -28,7 +28,7 @@ use crate::{
 
 pub struct Aws {
     selection: Selection,
-    grow_by: GrowBy,
+    grow_by: Option<GrowBy>,
     account: Arc<Account>,
 }
 
@@ -86,7 +86,7 @@ impl Cloud for Aws {
 }
 
 impl Aws {
-    pub fn new(account: Account, selection: Selection, grow_by: GrowBy) -> Self {
+    pub fn new(account: Account, selection: Selection, grow_by: Option<GrowBy>) -> Self {
         Self { selection, grow_by, account: Arc::new(account) }
     }
 

@@ -1,6 +1,9 @@
 //! The keys of an `aws` entry, and the built-in provider's flags that stand for them.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::ensure;
 use serde::Deserialize;
@@ -35,7 +38,7 @@ const GPUS: Gpus = Gpus {
     ],
 };
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     #[serde(deserialize_with = "scalar::or_empty")]
@@ -69,6 +72,10 @@ impl Settings for Config {
         GPUS
     }
 
+    fn files(&self) -> Vec<&Path> {
+        self.cloud_config.as_deref().into_iter().collect()
+    }
+
     fn validate(&self) -> anyhow::Result<()> {
         ensure!(self.external_id.is_none() || self.role_arn.is_some(), "externalId needs a roleArn");
         Selection::new(&self.nodes, &self.auto_discovery).map(drop)
@@ -89,7 +96,7 @@ impl Settings for Config {
         let catalog = Catalog::new(&context.meter);
         let client = Client::new(access, context.meter);
         let account = Account { client, catalog, memory_overhead: self.memory_overhead };
-        Ok(Arc::new(Aws::new(account, selection, self.grow_by.unwrap_or_default())))
+        Ok(Arc::new(Aws::new(account, selection, self.grow_by)))
     }
 }
 

@@ -14,9 +14,12 @@ const GROUPS: Fields = fields!(
         AutoScalingGroupName, AutoScalingGroupARN, Status, MinSize, MaxSize, DesiredCapacity, DesiredCapacityType,
         AvailabilityZones, AvailabilityZoneIds, PlacementGroup, CapacityReservationSpecification, Operator,
         LaunchConfigurationName, LaunchTemplate, SuspendedProcesses,
+        NewInstancesProtectedFromScaleIn,
+        AvailabilityZoneDistribution { CapacityDistributionStrategy },
+        AvailabilityZoneImpairmentPolicy { ZonalShiftEnabled },
         WarmPoolConfiguration { PoolState },
         Tags { Key, Value },
-        Instances { InstanceId, AvailabilityZone, LifecycleState, WeightedCapacity },
+        Instances { InstanceId, AvailabilityZone, LifecycleState, WeightedCapacity, ProtectedFromScaleIn },
         MixedInstancesPolicy {
             LaunchTemplate,
             InstancesDistribution { OnDemandBaseCapacity, OnDemandPercentageAboveBaseCapacity, DistributionSegments },

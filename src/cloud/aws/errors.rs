@@ -68,13 +68,10 @@ pub fn launch_error(code: &str, message: &str) -> CloudError {
     CloudError::new(kind, code, message)
 }
 
-/// A partition that lacks `LaunchInstances`, or a group that it does not take, is as good as a denial.
+/// `LaunchInstances` may also be refused as a whole for a shortage.
 pub fn of_launch_call(mut error: CloudError) -> CloudError {
-    let is_unsupported = ["InvalidAction", "UnknownOperationException", "UnsupportedOperation"].contains(&error.code())
-        || ["not support", "only support"].iter().any(|words| error.message().contains(words));
     if matches!(error.kind, ErrorKind::Refused(_)) {
-        let shortage = launch_failure(&error.to_string(), "").kind();
-        error.kind = if is_unsupported { ErrorKind::Denied } else { ErrorKind::Refused(shortage) };
+        error.kind = ErrorKind::Refused(launch_failure(&error.to_string(), "").kind());
     }
     error
 }

@@ -12,16 +12,35 @@ use crate::cloud::{Accepted, CloudError, ErrorKind, FailureKind, Order, reply::m
 /// The most machines that one call may launch or terminate.
 pub const MACHINES_PER_CALL: u32 = 100;
 
-/// Why AWS does not launch into this group, if it does not.
+/// Why the group cannot grow by name, if it cannot: AWS would refuse, or a launch in a zone of our choice would
+/// override the group's own settings.
 pub fn obstacle(group: &AutoScalingGroup) -> Option<&'static str> {
-    let plan = Plan::of(group);
-    if plan.choices.iter().any(|choice| matches!(choice.source, Some(Source::Configuration(_)))) {
-        Some("LaunchInstances needs a launch template, not a launch configuration")
+    let (plan, has_several_zones) = (Plan::of(group), group.availability_zones().len() > 1);
+    let strategy = group.availability_zone_distribution().and_then(|it| it.capacity_distribution_strategy());
+    let strategy = strategy.map(|strategy| strategy.as_str());
+    Some(if plan.choices.iter().any(|choice| matches!(choice.source, Some(Source::Configuration(_)))) {
+        "LaunchInstances needs a launch template, not a launch configuration"
     } else if matches!(plan.market, Some(Market::SpotAboveBase | Market::Blended)) {
-        Some("LaunchInstances takes no mix of spot and on-demand machines")
+        "LaunchInstances takes no mix of spot and on-demand machines"
+    } else if group.warm_pool_configuration().is_some() {
+        "LaunchInstances is not known to draw on a warm pool"
+    } else if group.availability_zone_impairment_policy().is_some_and(|it| it.zonal_shift_enabled == Some(true)) {
+        "zonal shift is enabled, and only AWS knows which zone to stay out of"
+    } else if strategy == Some("reservations-then-balanced") {
+        "its strategy is reservations-then-balanced, and only AWS knows where its reservations have room"
+    } else if strategy == Some("balanced-only") && has_several_zones {
+        "a launch would override its strategy of balanced-only, unless it had only one zone"
+    } else if rebalances(group) {
+        "AZRebalance would answer a launch with more launches and a removal, unless it had only one zone"
     } else {
-        group.warm_pool_configuration().map(|_| "LaunchInstances is not known to draw on a warm pool")
-    }
+        return None;
+    })
+}
+
+/// Whether AWS moves machines between the group's zones to even them out.
+pub fn rebalances(group: &AutoScalingGroup) -> bool {
+    group.availability_zones().len() > 1
+        && !group.suspended_processes().iter().any(|process| process.process_name() == Some("AZRebalance"))
 }
 
 /// The ids count, not the errors: those are of single types and subnets, and come beside a full launch too.

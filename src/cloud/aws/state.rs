@@ -13,8 +13,8 @@ use super::{
     weights::Weight,
 };
 use crate::cloud::{
-    Bounds, CloudError, Failure, FailureKind, GroupState, GrowBy, Growth, Instance, InstanceState, MAX_GROUP_SIZE,
-    Style,
+    Bounds, CloudError, Failure, FailureKind, GroupState, GrowBy, Growth, Instance, InstanceState, Lowering,
+    MAX_GROUP_SIZE, Style,
     machines::{self, Entry},
     numbers::fingerprint,
     reply,
@@ -32,7 +32,11 @@ pub struct Described {
     pub listed: Listed,
 }
 
-pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>, grow_by: GrowBy) -> Result<Described, CloudError> {
+pub fn describe(
+    group: &AutoScalingGroup,
+    selected: Selected<'_>,
+    grow_by: Option<GrowBy>,
+) -> Result<Described, CloudError> {
     let mut state = GroupState::default();
     let tags = Tags::of(group, &mut state.warnings);
     state.options = tags.patch.options;
@@ -41,6 +45,8 @@ pub fn describe(group: &AutoScalingGroup, selected: Selected<'_>, grow_by: GrowB
 
     let live = || group.instances().iter().filter(|instance| fills_capacity(lifecycle_of(instance)));
     let live_count = u32::try_from(live().count()).unwrap_or(u32::MAX);
+    state.protected = live().filter(|instance| instance.protected_from_scale_in == Some(true)).count() as u32;
+    state.protects_new = group.new_instances_protected_from_scale_in == Some(true);
     let weight = Weight::of(group, live());
     match weight {
         Some(weight) => set_sizes(&mut state, group, weight, selected.bounds)?,
@@ -100,7 +106,7 @@ fn set_sizes(
     if state.size.max(min) > MAX_GROUP_SIZE {
         return Err(impossible());
     }
-    state.floor = Some(min);
+    state.lowering = Lowering::DownTo(min);
 
     let enforced = Bounds { min, max };
     let wanted = configured.unwrap_or(enforced);
@@ -114,15 +120,15 @@ fn set_sizes(
     Ok(())
 }
 
-fn set_style(state: &mut GroupState, group: &AutoScalingGroup, grow_by: GrowBy) {
+fn set_style(state: &mut GroupState, group: &AutoScalingGroup, grow_by: Option<GrowBy>) {
     state.style = Style { delete_batch: INSTANCES_PER_LOOK_UP, ..Style::default() };
-    if grow_by == GrowBy::Resize {
-        state.why_growth = "growBy is not launch";
+    if grow_by == Some(GrowBy::Resize) {
+        state.why_growth = "growBy says so";
     } else if let Some(obstacle) = growth::obstacle(group) {
         state.why_growth = obstacle;
-        state.warnings.push(format!("it grows by resize, not by launch: {obstacle}"));
+        state.warnings.extend(grow_by.map(|_| format!("it grows by resize, not by launch: {obstacle}")));
     } else {
-        state.why_growth = "growBy says so, and as long as the role is allowed to";
+        state.why_growth = "its settings allow that, and as long as the role does";
         state.style.growth = Growth::Launched { batch: MACHINES_PER_CALL };
         state.style.delete_batch = MACHINES_PER_CALL as usize;
         let live = || group.instances().iter().filter(|instance| fills_capacity(lifecycle_of(instance)));
@@ -143,10 +149,9 @@ fn note_restrictions(state: &mut GroupState, group: &AutoScalingGroup) {
     if let Some(advice) = suspension("Terminate").map(advice_on) {
         state.cannot_shrink.get_or_insert(advice);
     }
-    if group.availability_zones().len() > 1 && suspension("AZRebalance").is_none() {
-        state.warnings.push(
-            "AWS may terminate its nodes undrained to even out its zones; suspend its AZRebalance process".to_owned(),
-        );
+    if growth::rebalances(group) {
+        let advice = "suspend its AZRebalance process, or have a group for each zone";
+        state.warnings.push(format!("AWS may terminate its nodes undrained to even out its zones; {advice}"));
     }
     let advice = |service| format!("it is managed by {service}, so AWS may refuse to resize it; leave it unselected");
     state.other_scaler = group.operator().and_then(|operator| operator.principal()).map(advice);
@@ -202,7 +207,7 @@ mod tests {
             let group = AutoScalingGroup::builder().mixed_instances_policy(policy.build());
             let group = group.min_size(sizes[0]).max_size(sizes[1]).desired_capacity(sizes[2]).build();
             let bounds = named.map(|(min, room)| Bounds { min, max: min.saturating_add(room) });
-            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }, GrowBy::Launch) {
+            if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }, None) {
                 prop_assert!(state.bounds.min <= state.bounds.max);
                 prop_assert!(state.size.max(state.bounds.max) <= MAX_GROUP_SIZE);
             }

@@ -11,7 +11,7 @@ use super::{
     client::{Client, INSTANCES_PER_LOOK_UP},
     errors, provider_id, state,
 };
-use crate::cloud::{Accepted, CloudError, ErrorKind, InstanceId, reply::malformed};
+use crate::cloud::{Accepted, CloudError, ErrorKind, InstanceId, departure, reply::malformed};
 
 /// Few, since calls on one group can contend.
 const SINGLE_CALLS_AT_ONCE: usize = 4;
@@ -36,11 +36,15 @@ pub async fn terminate(
         Ok((id.clone(), provider_id::instance_of(id).ok_or_else(not_ec2)?))
     };
     let machines = ids.iter().map(named).collect::<Result<_, CloudError>>()?;
-    let (counted, mut not_deleted) = still_counted(client, group, machines).await?;
-    not_deleted.extend(match counted.len() {
-        2.. if in_one_call => together(client, group, counted).await?,
-        _ => one_by_one(client, counted).await,
-    });
+    let (found, _) = departure::timed(still_counted(client, group, machines)).await;
+    let (counted, mut not_deleted) = found?;
+    let calls = async {
+        match counted.len() {
+            2.. if in_one_call => together(client, group, counted).await,
+            _ => Ok(one_by_one(client, counted).await),
+        }
+    };
+    not_deleted.extend(departure::by(Some(Instant::now() + LOOK_UP_LIFE), calls).await?);
     Ok(Accepted { not_deleted, ..Accepted::default() })
 }
 
@@ -93,15 +97,11 @@ async fn still_counted(
 
 /// Stops at an error that may not be one machine's alone, so that the fleet decides about the rest.
 async fn one_by_one(client: &Client, machines: Vec<Machine>) -> NotDeleted {
-    let (stopped, looked_up) = (&OnceLock::<CloudError>::new(), Instant::now());
+    let stopped = &OnceLock::<CloudError>::new();
     let calls = stream::iter(machines).map(|(id, instance)| async move {
         let error = match stopped.get() {
             Some(cause) if matches!(cause.kind, ErrorKind::Throttled { .. }) => cause.clone(),
             Some(cause) => CloudError::new(ErrorKind::NotApplied, cause.code(), "an earlier terminate had failed"),
-            None if looked_up.elapsed() > LOOK_UP_LIFE => {
-                let kind = ErrorKind::Throttled { retry_after: None };
-                CloudError::new(kind, "RateLimited", "the terminates before it took too long")
-            }
             None => client.terminate(&instance).await.err()?,
         };
         if !matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotApplied) {

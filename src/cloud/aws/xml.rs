@@ -7,6 +7,9 @@ use crate::cloud::{CloudError, fields::Fields, reply};
 /// Far deeper than any of AWS's documents.
 const MOST_DEPTH: usize = 64;
 
+/// Each is off unless it says that it is on, so an odd value need not spoil its group.
+const SWITCHES: [&str; 3] = ["ProtectedFromScaleIn", "NewInstancesProtectedFromScaleIn", "ZonalShiftEnabled"];
+
 enum Event<'a> {
     Opened(&'a str),
     /// An element's name, and all of its text from `<` to `>`.
@@ -58,6 +61,7 @@ pub fn only(xml: &str, root: &str, used: Fields) -> Result<String, CloudError> {
             open.push(parts);
         }
         Event::Closed(name, element) => match open.pop().flatten() {
+            Some(_) if SWITCHES.contains(&name) && !element.contains(">true<") => {}
             Some(parts) if parts.is_whole() => kept.push_str(element),
             Some(_) => kept.extend(["</", name, ">"]),
             None => {}

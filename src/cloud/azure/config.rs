@@ -1,6 +1,11 @@
 //! An `azure` entry of `clouds`.
 
-use std::{num::NonZeroU32, path::PathBuf, str::FromStr, sync::Arc};
+use std::{
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+};
 
 use anyhow::{Context as _, bail, ensure};
 use serde::{Deserialize, Deserializer};
@@ -25,7 +30,7 @@ use crate::{
 };
 
 /// What is set here wins over the built-in provider's variables, which win over its file.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     subscription_id: Option<Subscription>,
@@ -62,6 +67,10 @@ impl Settings for Config {
     fn gpus(&self) -> Gpus {
         let types = &["nvidia-tesla-a100", "nvidia-tesla-k80", "nvidia-tesla-p100", "nvidia-tesla-v100"];
         Gpus { label: aks::ACCELERATOR, types }
+    }
+
+    fn files(&self) -> Vec<&Path> {
+        self.cloud_config.as_deref().into_iter().collect()
     }
 
     fn validate(&self) -> anyhow::Result<()> {

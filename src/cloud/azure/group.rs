@@ -31,11 +31,6 @@ impl GroupHandle for Group {
     }
 
     async fn resize(&self, size: u32, _request: Uuid) -> Result<Accepted, CloudError> {
-        let capacity = self.set.size()?;
-        if size < capacity {
-            let message = format!("lowering the capacity from {capacity} to {size} would let Azure pick VMs to remove");
-            return Err(CloudError::refused("UnsafeResize", &message));
-        }
         self.account.client.set_capacity(&self.set, size, &self.limits).await
     }
 

@@ -113,10 +113,12 @@ impl ScaleSet {
 
     /// It is not known that deletes and evictions change the ETag, so that alone will not do.
     pub fn version(&self) -> Option<u64> {
-        let is_at_rest =
-            ["Succeeded", "Failed"].iter().any(|ended| self.provisioning_state.eq_ignore_ascii_case(ended));
         let version = (&self.etag, self.capacity, &self.provisioning_state);
-        is_at_rest.then(|| fingerprint(version))
+        self.is_at_rest().then(|| fingerprint(version))
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        ["Succeeded", "Failed"].iter().any(|ended| self.provisioning_state.eq_ignore_ascii_case(ended))
     }
 
     fn unreadable(name: &str, cause: &CloudError) -> Self {

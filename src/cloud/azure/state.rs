@@ -4,7 +4,7 @@ use azure_mgmt_compute::models::{InstanceViewStatus, VirtualMachineScaleSetVmPro
 
 use super::{discovery::Selected, errors, scale_set::ScaleSet, tags};
 use crate::cloud::{
-    CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, Style,
+    CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, Lowering, Style,
     fields::{Fields, fields},
     json::Object,
     machines::{self, Entry},
@@ -41,9 +41,12 @@ pub fn group_state(
         // A delete names its VMs, so a second one finds nothing more to remove.
         style: Style { growth, delete_batch: 100, delete_is_repeatable: true },
         why_growth: "Azure has no other way",
-        launches: Some(Launches::default()),
+        launches: Some(Launches {
+            surge: most_spares(set, size, vms.as_deref().unwrap_or_default()),
+            ..Launches::default()
+        }),
         // Given a lower capacity, Azure picks the VMs to remove, and does not prefer those that failed.
-        floor: None,
+        lowering: Lowering::Never,
         options: declared.options,
         template_key: fingerprint(&set.blueprint),
         warnings,
@@ -53,6 +56,17 @@ pub fn group_state(
         machines::record(&mut state, vms);
     }
     Ok(state)
+}
+
+/// Azure does not say which VMs are the spares of overprovisioning, or how many it makes. They exist only during a
+/// scale-out, and a capacity that has fewer than half of the finished VMs is more likely false than overprovisioned.
+fn most_spares(set: &ScaleSet, capacity: u32, vms: &[Entry]) -> u32 {
+    let creating = vms.iter().filter(|vm| matches!(vm, Entry::Read(Instance { state: InstanceState::Creating, .. })));
+    match (set.overprovisions, set.is_at_rest()) {
+        (false, _) => 0,
+        (true, true) => creating.count() as u32,
+        (true, false) => capacity.max(creating.count() as u32),
+    }
 }
 
 /// One item of the list of a set's VMs.

@@ -140,9 +140,8 @@ impl Gce {
         if let Some(bulk) = &bulk {
             bulk.restrict(&mut state);
         }
-        let cancellable = bulk.map(|bulk| bulk.cancellable(&state)).unwrap_or_default();
         let (client, machine_types) = (self.client.clone(), self.machine_types.clone());
-        let handle = Group { client, machine_types, facts, queued, cancellable };
+        let handle = Group { client, machine_types, facts, queued };
         Ok(Observation { state, handle: Arc::new(handle) })
     }
 }

@@ -3,7 +3,7 @@
 use google_cloud_compute_v1::model::{InstanceGroupManager, instance_group_manager_target_size_policy::Mode};
 
 use super::errors;
-use crate::cloud::{Failure, FailureKind, GroupState, InstanceId, InstanceState, Launches};
+use crate::cloud::{Failure, FailureKind, GroupState, InstanceState, Launches, Lowering};
 
 pub struct Bulk {
     is_in_progress: bool,
@@ -26,7 +26,14 @@ impl Bulk {
 
     /// Says that the group grows only from zero. Its machines must have been recorded.
     pub fn restrict(&self, state: &mut GroupState) {
-        let unlisted = state.size.saturating_sub(staying(state).count() as u32).saturating_sub(state.unreadable);
+        // The VMs of a creation cannot be deleted one by one, so until they run they are only capacity.
+        if self.is_in_progress {
+            let has_run = |state: &InstanceState| !matches!(state, InstanceState::Creating | InstanceState::Failed(_));
+            state.instances.iter_mut().for_each(|instances| instances.retain(|instance| has_run(&instance.state)));
+            state.lowering = Lowering::OnlyToZero;
+        }
+        let staying = state.instances.iter().flatten().filter(|instance| instance.state != InstanceState::Deleting);
+        let unlisted = state.size.saturating_sub(staying.count() as u32).saturating_sub(state.unreadable);
         // `cannot_grow` is also the failure of any VM that is not listed yet, so for those it must be a true one.
         if unlisted > 0 && self.shortage.is_some() {
             state.cannot_grow = self.shortage.clone();
@@ -37,15 +44,4 @@ impl Bulk {
             state.cannot_grow = Some(Failure::new(FailureKind::Other, "BulkMode", cause));
         }
     }
-
-    /// The VMs that cancelling the creation would remove. Empty unless one is in progress, and all are known.
-    pub fn cancellable(&self, state: &GroupState) -> Vec<InstanceId> {
-        let are_known = state.unreadable == 0 && staying(state).count() == state.size as usize;
-        if self.is_in_progress && are_known { staying(state).cloned().collect() } else { Vec::new() }
-    }
-}
-
-fn staying(state: &GroupState) -> impl Iterator<Item = &InstanceId> {
-    let instances = state.instances.iter().flatten();
-    instances.filter(|instance| instance.state != InstanceState::Deleting).map(|instance| &instance.id)
 }

@@ -27,7 +27,7 @@ use crate::{
     node::scalar,
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     #[serde(deserialize_with = "scalar::or_empty")]
@@ -71,6 +71,10 @@ impl Settings for Config {
                 "nvidia-tesla-t4",
             ],
         }
+    }
+
+    fn files(&self) -> Vec<&Path> {
+        [self.cloud_config.as_deref(), self.credentials_file.as_deref()].into_iter().flatten().collect()
     }
 
     fn validate(&self) -> anyhow::Result<()> {

@@ -29,6 +29,12 @@ pub struct Spec {
     bounds: Bounds,
 }
 
+impl PartialEq for Spec {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.prefix, self.bounds) == (&other.prefix, other.bounds)
+    }
+}
+
 impl FromStr for Spec {
     type Err = anyhow::Error;
 

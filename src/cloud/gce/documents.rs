@@ -39,10 +39,11 @@ impl Document for InstanceGroupManager {
         name, selfLink, baseInstanceName, targetSize, targetSuspendedSize, instanceTemplate, listManagedInstancesResults,
         status {
             isStable, autoscaler,
+            versionTarget { isReached },
             bulkInstanceOperation { inProgress, lastProgressCheck { error { errors { code, message } } } },
         },
         targetSizePolicy { mode },
-        updatePolicy { type, instanceRedistributionType },
+        updatePolicy { type, instanceRedistributionType, maxSurge { fixed, calculated } },
         standbyPolicy { mode },
         versions { instanceTemplate, targetSize { fixed, percent } },
         distributionPolicy { zones { zone } },

@@ -32,8 +32,6 @@ pub struct Group {
     pub facts: Facts,
     /// The VMs that had a name but no URL.
     pub queued: HashSet<InstanceId>,
-    /// Every VM of a bulk creation that is in progress.
-    pub cancellable: Vec<InstanceId>,
 }
 
 #[async_trait]
@@ -75,10 +73,6 @@ impl GroupHandle for Group {
     }
 
     async fn delete(&self, instances: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
-        // Google ends a bulk creation only for a size of zero, which is safe when every VM is to go.
-        if !self.cancellable.is_empty() && self.cancellable.iter().all(|id| instances.contains(id)) {
-            return self.client.resize(&self.facts.link, 0, request).await.map(accepted);
-        }
         let (mut with_urls, mut queued, mut not_deleted) = (Vec::new(), Vec::new(), Vec::new());
         for id in instances {
             if self.queued.contains(id) {

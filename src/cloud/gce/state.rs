@@ -78,7 +78,7 @@ pub fn of_group(
         bounds,
         size,
         style: Style { growth, delete_batch: BATCH as usize, delete_is_repeatable: true },
-        launches: Some(Launches::default()),
+        launches: Some(Launches { surge: surge(manager), ..Launches::default() }),
         unfit: unfit(&link, manager),
         why_growth,
         template_key: fingerprint(&blueprint),
@@ -97,6 +97,13 @@ fn base_name(manager: &InstanceGroupManager) -> Option<String> {
         && !has_autoscaler(manager)
         && Bulk::of(manager).is_none();
     manager.base_instance_name.clone().filter(|base| takes_names && link::is_name(base))
+}
+
+/// How many VMs above the size a rolling update may have, while one is under way.
+fn surge(manager: &InstanceGroupManager) -> u32 {
+    let is_reached = manager.status.as_ref().and_then(|status| status.version_target.as_ref()?.is_reached);
+    let most = manager.update_policy.as_ref().and_then(|policy| policy.max_surge.as_ref());
+    group_size(most.filter(|_| is_reached == Some(false)).and_then(|most| most.calculated.or(most.fixed))).unwrap_or(0)
 }
 
 fn has_autoscaler(manager: &InstanceGroupManager) -> bool {

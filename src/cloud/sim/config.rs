@@ -10,7 +10,7 @@ use crate::{
     node::{Invalid, Quantity, Taint, duration, label, label::Labels, scalar},
 };
 
-#[derive(Deserialize)]
+#[derive(PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     /// Entries with the same account have the same groups. It defaults to the entry's name.
@@ -24,7 +24,7 @@ pub struct Config {
     pub(super) groups: Vec<Checked>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct GroupConfig {
     pub name: String,
@@ -57,12 +57,12 @@ pub struct GroupConfig {
 }
 
 /// Parsed with the template, so that a malformed one fails that alone, as on GCE. It has no `Debug`: it holds secrets.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(transparent)]
 pub struct KubeEnvText(pub String);
 
 /// How launches beyond the stock fail.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Shortage {
     #[default]
     Stockout,
@@ -113,6 +113,7 @@ impl FromStr for Fault {
 scalar::deserialize_from_str!(Fault);
 
 /// A group that has been checked while its place in the file was still known.
+#[derive(PartialEq)]
 pub struct Checked(pub GroupConfig);
 
 impl<'de> Deserialize<'de> for Checked {

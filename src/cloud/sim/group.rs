@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::config::{Fault, GroupConfig, Shortage};
 use crate::cloud::{
     Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, Failure, FailureKind, GroupState, GrowBy, Growth, Instance,
-    InstanceId, InstanceState, Launches, Meter, Style,
+    InstanceId, InstanceState, Launches, Lowering, Meter, Style,
 };
 
 pub struct Group {
@@ -114,7 +114,7 @@ impl Group {
             style: Style { growth, delete_batch: 100, delete_is_repeatable: true },
             why_growth,
             zones: vec![(config.zone().to_owned(), pool.live.len() as u32)],
-            floor: Some(config.min),
+            lowering: Lowering::DownTo(config.min),
             launches: Some(Launches { failed, ..Launches::default() }),
             unfit: pool
                 .has(Fault::Unfit)

@@ -6,7 +6,7 @@ mod group;
 mod handle;
 mod template;
 
-use std::{any::Any, collections::HashSet, sync::Arc, time::Duration};
+use std::{any::Any, collections::HashSet, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{bail, ensure};
 use async_trait::async_trait;
@@ -31,6 +31,10 @@ impl Settings for Config {
 
     fn gpus(&self) -> Gpus {
         Gpus { label: template::GPU_LABEL, types: &[template::GPU_TYPE] }
+    }
+
+    fn files(&self) -> Vec<&Path> {
+        Vec::new()
     }
 
     fn validate(&self) -> anyhow::Result<()> {

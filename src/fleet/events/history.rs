@@ -123,7 +123,7 @@ impl Record {
             Event::Request(request) => request.nodes.iter().map(String::len).sum(),
             Event::Write { asked: Action::Delete(ids), .. } => ids.len() * MACHINE_BYTES,
             Event::Launched(launches) => launches.len() * MACHINE_BYTES,
-            Event::Came(ids) | Event::Lost(ids) => ids.len() * MACHINE_BYTES,
+            Event::Came(ids) | Event::Lost(ids) | Event::DeletesDropped(ids) => ids.len() * MACHINE_BYTES,
             _ => 0,
         };
         // The event holds most of the text once more.

@@ -36,6 +36,10 @@ pub enum Event {
         id: InstanceId,
         cause: String,
     },
+    /// The autoscaler went before this many machines that it had asked for were sent for.
+    IncreaseDropped(u32),
+    /// Likewise, before these were deleted.
+    DeletesDropped(Vec<InstanceId>),
     /// A machine that was to be deleted as failed or unregistered turned out to be alive.
     Spared(InstanceId),
     SizeDidNotFollow {
@@ -196,6 +200,7 @@ impl Event {
             Self::Came(_) => ("came", Info),
             Self::Lost(_) => ("lost", Warning),
             Self::DeleteAbandoned { .. } => ("delete-abandoned", Error),
+            Self::IncreaseDropped(_) | Self::DeletesDropped(_) => ("unsent-dropped", Warning),
             Self::Spared(_) => ("spared", Info),
             Self::SizeDidNotFollow { .. } => ("size-did-not-follow", Error),
             Self::Held { .. } => ("held", Warning),

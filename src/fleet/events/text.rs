@@ -25,6 +25,12 @@ impl fmt::Display for Event {
             Self::DeleteAbandoned { id, cause } => {
                 write!(f, "gave up deleting a machine that was answered OK, {}: {cause}", id.as_str())
             }
+            Self::IncreaseDropped(count) => {
+                write!(f, "the autoscaler has gone, so its unsent increase by {count} is dropped")
+            }
+            Self::DeletesDropped(ids) => {
+                write!(f, "the autoscaler has gone, so these are not deleted: {}", machines(ids))
+            }
             Self::Spared(id) => write!(f, "did not clean up a machine that is alive: {}", id.as_str()),
             Self::SizeDidNotFollow { expected, shown } => write!(
                 f,
@@ -59,7 +65,7 @@ impl fmt::Display for Event {
             }
             Self::PricesSucceed { cloud, market } => write!(f, "the {market} prices of {cloud} can be had again"),
             Self::Unpriced { what, cause } => {
-                write!(f, "the autoscaler asked for the price of {what}, and buys nothing that has none: {cause}")
+                write!(f, "the autoscaler asked for the price of {what}, which can at best be estimated: {cause}")
             }
             Self::Chose { bids, ranked, currency, unpriced } => write_choice(f, bids, *ranked, currency, *unpriced),
             Self::Abstained { group, cause } => {

@@ -11,9 +11,6 @@ use crate::{
     fleet::{events::Event, ledger},
 };
 
-const OPTIONS_WARNING: &str = "the group has options of its own. From cluster-autoscaler 1.35, any options zero the \
-    group's node start-up time, which over-provisions. To send none, set sendGroupOptions: false";
-
 /// So that no one event takes much of the history.
 const MACHINES_PER_EVENT: usize = 100;
 
@@ -30,10 +27,9 @@ impl Group {
         let (template, ledger) = (self.templates.get(), &inner.ledger);
         let fallback = ledger.fallback().map(|why| format!("it grows by resize, not by launch: {why}"));
         let found = ledger.restrictions().into_iter().chain(inner.denied_launches()).chain(fallback);
-        let found: Vec<_> = found.chain(ledger.overruled_bounds()).collect();
+        let found: Vec<_> = found.chain(ledger.overruled_bounds()).chain(self.options_warning(inner)).collect();
         let warnings = (ledger.cloud().warnings.iter().chain(&found).map(String::as_str))
-            .chain(template.iter().flat_map(|template| &template.warnings).map(String::as_str))
-            .chain(self.options_to_send(inner).map(|_| OPTIONS_WARNING));
+            .chain(template.iter().flat_map(|template| &template.warnings).map(String::as_str));
         let warnings: Vec<_> = warnings.map(plain_text).collect();
         let new = warnings.iter().filter(|warning| !inner.warnings.contains(warning));
         inner.events.extend(new.cloned().map(Event::Warning));
@@ -75,6 +71,10 @@ impl Group {
                     sold_out = sold_out.or((cause.kind() == FailureKind::Stockout).then_some(cause));
                 }
                 ledger::Event::DeleteAbandoned { id, cause } => others.push(Event::DeleteAbandoned { id, cause }),
+                ledger::Event::UnsentDropped { machines, deletes } => {
+                    others.extend((machines > 0).then_some(Event::IncreaseDropped(machines)));
+                    others.extend(deletes.chunks(MACHINES_PER_EVENT).map(|ids| Event::DeletesDropped(ids.to_vec())));
+                }
                 ledger::Event::SizeDidNotFollow { expected, shown } => {
                     others.push(Event::SizeDidNotFollow { expected, shown });
                 }

@@ -3,6 +3,7 @@
 mod consequences;
 mod inner;
 mod membership;
+mod options;
 mod report;
 mod reported;
 mod requests;
@@ -16,7 +17,8 @@ use tokio::{sync::Notify, time::Instant};
 
 pub use self::{
     inner::{Inner, within_limits},
-    report::Census,
+    options::AutoscalerDefaults,
+    report::{Census, Race},
     tally::Tally,
 };
 use super::{

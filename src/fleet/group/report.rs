@@ -5,14 +5,14 @@ use std::{sync::Arc, time::Duration};
 use jiff::{Timestamp, Unit};
 use tokio::time::Instant;
 
-use super::{Group, Inner, Tally};
+use super::{Group, Tally};
 use crate::{
     cloud::{CloudError, Failure, Growth, InstanceId},
     fleet::{
         ledger::{Hold, Ledger, Life, Listed, Phase, Standing},
         prices::Hourly,
     },
-    node::{Options, Template},
+    node::Template,
 };
 
 /// A group's instances, by state.
@@ -24,6 +24,15 @@ pub struct Census {
     pub deleting: u32,
     /// How many of all those are machines, not placeholders.
     pub machines: u32,
+}
+
+/// How a write that was right for its read can still have the cloud pick a machine to remove.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Race {
+    /// A terminate crosses the departure of its own machine.
+    Terminate,
+    /// A size crosses a change that no read could show.
+    Size,
 }
 
 impl Group {
@@ -38,7 +47,12 @@ impl Group {
 
     pub fn standing(&self) -> Standing {
         let inner = self.inner.lock();
-        inner.ledger.standing(self.is_all_or_nothing(&inner), Instant::now())
+        let mut standing = inner.ledger.standing(self.is_all_or_nothing(&inner), Instant::now());
+        if self.must_not_shrink(&inner) {
+            standing.bounds.min = inner.ledger.target().clamp(standing.bounds.min, standing.bounds.max);
+            standing.restrictions.push("not shrinking while it has a new node, and its options are withheld".into());
+        }
+        standing
     }
 
     /// Why its bounds are not the configured ones.
@@ -59,6 +73,19 @@ impl Group {
     /// How it grows, and why in words that follow "because".
     pub fn growth(&self) -> (Growth, &'static str) {
         self.inspect(|ledger, _| (ledger.cloud().style.growth, ledger.cloud().why_growth))
+    }
+
+    /// Those that it is exposed to. None, if the cloud may pick none of its machines.
+    pub fn races(&self) -> Vec<Race> {
+        self.inspect(|ledger, _| {
+            let terminates = (!ledger.cloud().style.delete_is_repeatable).then_some(Race::Terminate);
+            let resizes = ledger.growth().batch().is_none().then_some(Race::Size);
+            terminates
+                .into_iter()
+                .chain(resizes)
+                .filter(|_| !ledger.cloud().protects_new || !ledger.is_protected())
+                .collect()
+        })
     }
 
     pub fn instances(&self) -> Vec<Listed> {
@@ -98,6 +125,11 @@ impl Group {
         self.inspect(|ledger, _| ledger.written_off())
     }
 
+    /// Capacity that the cloud wants and has no machine for, written off or not.
+    pub fn gap(&self) -> u32 {
+        self.inspect(|ledger, _| ledger.gap())
+    }
+
     /// Whether the cloud has yet to answer for any machine that we were asked for.
     pub fn is_growing(&self) -> bool {
         self.inspect(|ledger, _| ledger.is_growing())
@@ -118,23 +150,6 @@ impl Group {
     /// The last good template, or why there has been none.
     pub fn template(&self) -> Result<Arc<Template>, CloudError> {
         self.templates.get()
-    }
-
-    /// The options to send the autoscaler, if there are any.
-    pub fn options(&self) -> Option<Options> {
-        self.options_to_send(&self.inner.lock())
-    }
-
-    pub(super) fn options_to_send(&self, inner: &Inner) -> Option<Options> {
-        Some(self.own_options(inner)).filter(|options| !options.is_empty() && self.shared.policy().send_options)
-    }
-
-    pub(super) fn is_all_or_nothing(&self, inner: &Inner) -> bool {
-        self.own_options(inner).zero_or_max_node_scaling == Some(true)
-    }
-
-    fn own_options(&self, inner: &Inner) -> Options {
-        inner.overrides.options.or(inner.ledger.cloud().options).or(self.templates.options())
     }
 
     pub(in crate::fleet) fn overridden_price(&self) -> Option<Hourly> {

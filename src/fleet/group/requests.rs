@@ -7,17 +7,17 @@ use tokio::time::{Instant, timeout};
 use super::{Group, Inner};
 use crate::cloud::Growth;
 use crate::fleet::{
-    Refusal,
+    Refusal, Requester,
     events::Event,
     ledger::{CallId, Doomed, Hold},
     timing::within_patience,
 };
 
 impl Group {
-    pub fn increase(self: &Arc<Self>, delta: u32) -> Result<(), Refusal> {
-        let growth = self.request(|inner, now| {
+    pub fn increase(self: &Arc<Self>, requester: &Requester, delta: u32) -> Result<(), Refusal> {
+        let growth = self.request(requester, |inner, now| {
             let all_or_nothing = self.is_all_or_nothing(inner);
-            inner.ledger.increase(delta, all_or_nothing, inner.handle.quiet().growth, now)?;
+            inner.ledger.increase(delta, requester.id(), all_or_nothing, inner.handle.quiet().growth, now)?;
             Ok(inner.ledger.growth())
         })?;
         if matches!(growth, Growth::Launched { .. }) {
@@ -26,8 +26,8 @@ impl Group {
         Ok(())
     }
 
-    pub fn decrease(self: &Arc<Self>, how_many: u32) -> Result<(), Refusal> {
-        self.request(|inner, now| {
+    pub fn decrease(self: &Arc<Self>, requester: &Requester, how_many: u32) -> Result<(), Refusal> {
+        self.request(requester, |inner, now| {
             inner.ledger.decrease(how_many, now);
             Ok(())
         })
@@ -35,14 +35,19 @@ impl Group {
 
     /// Queues the deletes, then waits a little, and no longer than `patience`, to hear whether the cloud refuses.
     /// Dropping the future cancels only the wait.
-    pub async fn delete(self: &Arc<Self>, nodes: &[Doomed], patience: Option<Duration>) -> Result<(), Refusal> {
+    pub async fn delete(
+        self: &Arc<Self>,
+        requester: &Requester,
+        nodes: &[Doomed],
+        patience: Option<Duration>,
+    ) -> Result<(), Refusal> {
         let directory = self.directory.upgrade();
         if let Some(node) = nodes.iter().find(|node| directory.as_ref().is_some_and(|it| it.is_disputed(&node.id))) {
             return Err(Refusal::NotInGroup(node.id.clone()));
         }
-        let id = self.request(|inner, now| {
+        let id = self.request(requester, |inner, now| {
             inner.last_call += 1;
-            inner.ledger.delete(nodes, inner.last_call, inner.handle.quiet().deletes, now)?;
+            inner.ledger.delete(nodes, (inner.last_call, requester.id()), inner.handle.quiet().deletes, now)?;
             inner.calls.insert(inner.last_call, None);
             Ok(inner.last_call)
         })?;
@@ -70,12 +75,26 @@ impl Group {
             .unwrap_or_default()
     }
 
+    pub(in crate::fleet) fn drop_requests_of(self: &Arc<Self>, requester: &Requester) {
+        self.update(|inner, now| {
+            inner.ledger.set_deserted(self.shared.lead.is_deserted());
+            inner.ledger.drop_requests_of(requester.id(), now);
+        });
+    }
+
     fn request<T>(
         self: &Arc<Self>,
+        requester: &Requester,
         enter: impl FnOnce(&mut Inner, Instant) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        self.shared.lead.note_request(Instant::now());
-        self.update(|inner, now| inner.check_selected().and_then(|()| enter(inner, now)))
+        self.update(|inner, now| {
+            // A call can reach us just after its connection has closed.
+            if requester.has_gone() {
+                return Err(Refusal::AutoscalerGone);
+            }
+            self.shared.lead.note_request();
+            inner.check_selected().and_then(|()| enter(inner, now))
+        })
     }
 }
 

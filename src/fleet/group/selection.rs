@@ -120,7 +120,7 @@ impl Group {
         self.is_dropped()
             && self.update(|inner, now| {
                 let ledger = &mut inner.ledger;
-                let is_done = ledger.writes_in_flight() == 0 && !ledger.is_watching_give_back();
+                let is_done = ledger.writes_in_flight() == 0;
                 // This waits until the freeze is in the history, so that it comes before the work that is given up.
                 let is_cut_off = inner.reported.frozen && !ledger.is_writing();
                 let ends = inner.is_dropped && !ledger.is_gone() && (is_done || is_cut_off);

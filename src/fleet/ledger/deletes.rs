@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use tokio::time::Instant;
 
 use super::{
-    CallId, Event, NodeKind, WriteId,
+    CallId, Event, NodeKind, RequesterId, WriteId,
     counting::{count, take_one},
     machines::{ById, Machines},
     pace::Retry,
@@ -35,9 +35,11 @@ struct Removal {
     /// The autoscaler's reason for the delete. Until it is sent, it is dropped if that reason turns out to be untrue.
     kind: NodeKind,
     /// The calls that named it and are waiting for their answer.
-    waiting: Vec<CallId>,
-    /// A call that named it has been answered OK.
-    is_promised: bool,
+    waiting: Vec<(CallId, RequesterId)>,
+    /// Those whose call has been answered OK.
+    promised_to: Vec<RequesterId>,
+    /// An autoscaler that had named it has gone.
+    is_orphaned: bool,
     /// When it was asked for, or last put back in the queue by a failed operation.
     since: Instant,
     /// It waits until a read that began after `since` has listed the machine.
@@ -74,9 +76,13 @@ impl Removal {
         matches!(self.stage, Stage::Accepted { lingers: true, .. })
     }
 
-    /// An error makes the autoscaler untaint every node of its call, so pods may come back to them.
+    fn is_awaited_by(&self, call: CallId) -> bool {
+        self.waiting.iter().any(|(waiting, _)| *waiting == call)
+    }
+
+    /// An autoscaler untaints every node of a call that failed, and all nodes when it starts, so pods may come back.
     fn is_withdrawn(&self) -> bool {
-        self.waiting.is_empty() && !self.is_promised
+        self.waiting.is_empty() && self.promised_to.is_empty()
     }
 }
 
@@ -117,12 +123,13 @@ impl Deletes {
     }
 
     /// Enters a delete, or adds the call to those that want it.
-    pub fn ask(&mut self, id: &InstanceId, kind: NodeKind, call: CallId, now: Instant) {
+    pub fn ask(&mut self, id: &InstanceId, kind: NodeKind, call: (CallId, RequesterId), now: Instant) {
         let removal = self.all.entry(id.clone()).or_insert_with(|| Removal {
             stage: Stage::Queued,
             kind,
             waiting: Vec::new(),
-            is_promised: false,
+            promised_to: Vec::new(),
+            is_orphaned: false,
             since: now,
             needs_read: kind == NodeKind::CreateError,
             retry: Retry::at(now),
@@ -131,21 +138,37 @@ impl Deletes {
             failed_operations: 0,
         });
         removal.kind = if removal.is_withdrawn() { kind } else { removal.kind.min(kind) };
+        removal.is_orphaned = false;
         if !removal.waiting.contains(&call) {
             removal.waiting.push(call);
         }
     }
 
     pub fn keeps_waiting(&self, call: CallId) -> bool {
-        self.all.values().any(|removal| removal.is_pending() && removal.waiting.contains(&call))
+        self.all.values().any(|removal| removal.is_pending() && removal.is_awaited_by(call))
     }
 
     /// From here on, the call's deletes go ahead whatever becomes of the others.
     pub fn promise(&mut self, call: CallId) {
-        for removal in self.all.values_mut().filter(|removal| removal.waiting.contains(&call)) {
-            removal.waiting.retain(|other| *other != call);
-            removal.is_promised = true;
+        for removal in self.all.values_mut() {
+            for (_, requester) in removal.waiting.extract_if(.., |(waiting, _)| *waiting == call) {
+                removal.promised_to.retain(|other| *other != requester);
+                removal.promised_to.push(requester);
+            }
         }
+    }
+
+    pub fn void(&mut self, requester: RequesterId) {
+        for removal in self.all.values_mut().filter(|removal| !removal.is_withdrawn()) {
+            removal.waiting.retain(|(_, other)| *other != requester);
+            removal.promised_to.retain(|other| *other != requester);
+            removal.is_orphaned = removal.is_withdrawn();
+        }
+    }
+
+    /// Whether a write holds a delete that only an autoscaler which has gone wanted.
+    pub fn has_orphan_in(&self, write: WriteId) -> bool {
+        self.all.values().any(|removal| removal.stage == Stage::Sent(write) && removal.is_orphaned)
     }
 
     /// Whether any waits for a read that has not begun yet.
@@ -232,7 +255,6 @@ impl Deletes {
                 self.give_up(id, error, &unsent(error), events);
             }
         }
-        self.drop_withdrawn();
     }
 
     /// Ends a write's operation, with its cause if it failed. Gives how far the size has risen and fallen with that.
@@ -264,7 +286,6 @@ impl Deletes {
             }
             has_tries_left
         });
-        self.drop_withdrawn();
         (risen, fallen)
     }
 
@@ -280,17 +301,15 @@ impl Deletes {
     }
 
     /// Forgets the deletes that a read which began at `began` must show. `survivors` are those that it lists as
-    /// staying.
-    pub fn forget_before(&mut self, began: Instant, survivors: &HashSet<InstanceId>, events: &mut Vec<Event>) {
+    /// staying. The others may still be on their way out, so `machines` goes on watching them.
+    pub fn forget_before(&mut self, began: Instant, survivors: &HashSet<InstanceId>, machines: &mut Machines) {
         self.all.retain(|id, removal| {
             let has_lapsed = matches!(removal.stage, Stage::Accepted { until: Some(until), .. } if until <= began);
-            if has_lapsed && survivors.contains(id) {
-                let cause = "the cloud accepted the delete, but did not carry it out".to_owned();
-                events.push(Event::DeleteAbandoned { id: id.clone(), cause });
-                return false;
+            if has_lapsed {
+                machines.expect_gone(id, began);
             }
             removal.needs_read &= began < removal.since || !survivors.contains(id);
-            !has_lapsed || removal.lingers()
+            !has_lapsed || (removal.lingers() && !survivors.contains(id))
         });
     }
 
@@ -326,8 +345,11 @@ impl Deletes {
     }
 
     /// Drops the queued deletes of machines that are going anyway, as a trusted read has shown.
-    pub fn drop_needless(&mut self, machines: &Machines) {
-        self.all.retain(|id, removal| removal.stage != Stage::Queued || machines.is_staying(id));
+    pub fn drop_needless(&mut self, machines: &mut Machines, now: Instant) {
+        let is_needless =
+            |id: &InstanceId, removal: &mut Removal| removal.stage == Stage::Queued && !machines.is_staying(id);
+        let needless: Vec<_> = self.all.extract_if(.., is_needless).collect();
+        needless.iter().for_each(|(id, _)| machines.expect_gone(id, now + READ_LAG));
     }
 
     /// Drops the queued clean-ups of machines that have turned out to be alive. Says whether there were any.
@@ -346,10 +368,11 @@ impl Deletes {
     }
 
     /// Gives up on what has waited too long with no delete accepted, or would have to. Says whether anything had.
-    pub fn expire(&mut self, now: Instant, events: &mut Vec<Event>) -> bool {
-        let earliest = self.retry.at.max(now);
+    /// A wait until `may_begin` does not count.
+    pub fn expire(&mut self, may_begin: Option<Instant>, now: Instant, events: &mut Vec<Event>) -> bool {
+        let (earliest, progress) = (self.retry.at.max(now), may_begin.into_iter().fold(self.progress, Instant::max));
         let is_overdue = |removal: &Removal| {
-            removal.stage == Stage::Queued && removal.since.max(self.progress) + UNSENT_DELETE <= earliest
+            removal.stage == Stage::Queued && removal.since.max(progress) + UNSENT_DELETE <= earliest
         };
         let overdue: Vec<_> = self.all.iter().filter(|(_, it)| is_overdue(it)).map(|(id, _)| id.clone()).collect();
         if overdue.is_empty() {
@@ -373,18 +396,19 @@ impl Deletes {
     /// Refuses the calls that still wait for a delete, and reports it if one was already answered OK.
     fn give_up(&mut self, id: &InstanceId, error: &CloudError, cause: &str, events: &mut Vec<Event>) {
         let Some(removal) = self.all.shift_remove(id) else { return };
-        if removal.is_promised {
+        if !removal.promised_to.is_empty() {
             events.push(Event::DeleteAbandoned { id: id.clone(), cause: cause.to_owned() });
         }
-        for call in removal.waiting {
+        for (call, _) in removal.waiting {
             events.push(Event::CallRefused { call, refusal: Refusal::Cloud { id: id.clone(), error: error.clone() } });
-            self.all.values_mut().for_each(|other| other.waiting.retain(|waiting| *waiting != call));
-            self.drop_withdrawn();
+            self.all.values_mut().for_each(|other| other.waiting.retain(|(waiting, _)| *waiting != call));
         }
     }
 
-    fn drop_withdrawn(&mut self) {
-        self.all.retain(|_, removal| removal.stage != Stage::Queued || !removal.is_withdrawn());
+    /// Drops the queued deletes that nobody wants any more. Gives those whose autoscaler has gone.
+    pub fn drop_withdrawn(&mut self) -> Vec<InstanceId> {
+        let dropped = self.all.extract_if(.., |_, removal| removal.stage == Stage::Queued && removal.is_withdrawn());
+        dropped.filter(|(_, removal)| removal.is_orphaned).map(|(id, _)| id).collect()
     }
 }
 

@@ -10,6 +10,9 @@ use crate::{
 /// Tells one `DeleteNodes` call from the others.
 pub type CallId = u64;
 
+/// Tells one connection's requests from those of the others.
+pub type RequesterId = u64;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
     /// The group now lists this machine.
@@ -43,6 +46,11 @@ pub enum Event {
     DeleteAbandoned {
         id: InstanceId,
         cause: String,
+    },
+    /// What an autoscaler had asked for before it went: this many more machines, and these deletes.
+    UnsentDropped {
+        machines: u32,
+        deletes: Vec<InstanceId>,
     },
     /// After a launch by name, the size did not rise by the machines that were launched.
     SizeDidNotFollow {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{counting::count, pace::Retry};
 use crate::{
     cloud::{CloudError, Growth, InstanceId, Order},
-    fleet::timing::{FRESH_READ, READ_LAG},
+    fleet::timing::{FRESH_READ, READ_LAG, RUNNING_DELETE},
 };
 
 pub type WriteId = u64;
@@ -38,8 +38,8 @@ pub enum Purpose {
     Delete,
     /// Lowers the size by capacity that never launched, and that the autoscaler no longer waits for.
     GiveBack,
-    /// Raises it again for a launch that began just as that capacity was given back.
-    Restore,
+    /// Raises it for machines that a write of ours has left above it.
+    Raise,
 }
 
 /// Why the size may not be set now, in the words that users are told.
@@ -124,6 +124,12 @@ impl Attempt {
         self.unanswered.as_ref().map(|unanswered| unanswered.at + READ_LAG)
     }
 
+    /// A delete's operation can change the size as it ends, and not even a condition on a size notices that.
+    fn may_end_by(&self) -> Option<Instant> {
+        let State::Running { since, .. } = self.state else { return None };
+        (self.purpose == Purpose::Delete).then_some(since + RUNNING_DELETE)
+    }
+
     fn is_resize(&self) -> bool {
         matches!(self.action, Action::Resize { .. })
     }
@@ -177,15 +183,11 @@ impl Journal {
         count(self.attempts.iter().filter(|attempt| matches!(attempt.state, State::Running { .. })))
     }
 
-    /// Whether we have raised the size so lately that reads may not show all that came of it.
-    pub fn has_just_grown(&self) -> bool {
-        self.changes().any(|change| change.from < change.to)
-    }
-
     /// Whether a delete of ours may still land, or be missing from a read.
     pub fn has_unsettled_delete(&self, now: Instant) -> bool {
         self.attempts.iter().filter(|attempt| attempt.purpose == Purpose::Delete).any(|attempt| {
-            attempt.changes.iter().map(|change| change.shown_by).chain([attempt.lands_by()]).any(|at| at > Some(now))
+            let shown_by = attempt.changes.iter().map(|change| change.shown_by);
+            shown_by.chain([attempt.lands_by(), attempt.may_end_by()]).any(|at| at > Some(now))
         })
     }
 
@@ -206,11 +208,8 @@ impl Journal {
         // The cloud itself refuses a conditional write if any size was set after its read.
         let is_conditional = growth == Growth::Conditional;
         let lands_by = |attempt: &Attempt| match attempt.state {
-            State::Running { since, .. } if !is_conditional && attempt.purpose == Purpose::Delete => {
-                Some(since + READ_LAG)
-            }
             State::Ended if is_conditional && attempt.is_resize() => None,
-            _ => attempt.lands_by(),
+            _ => attempt.lands_by().max(attempt.may_end_by()),
         };
         let landed = self.attempts.iter().filter(|attempt| Some(attempt.id) != repeats).filter_map(lands_by).max();
         let landed = landed.max(self.misleading_until().filter(|_| !is_conditional));

@@ -4,15 +4,15 @@ use tokio::time::Instant;
 
 use super::counting::count;
 use crate::{
-    cloud::{CloudError, InstanceId},
-    fleet::timing::{GIVE_BACK_WATCH, LAUNCH_DENIED},
+    cloud::{Failure, InstanceId},
+    fleet::timing::{LAUNCH_DEADLINE, LAUNCH_REFUSED},
 };
 
 #[derive(Default)]
 pub struct Launching {
     check: SizeCheck,
-    /// When to ask again after a denial, and its words.
-    denied: Option<(Instant, String)>,
+    /// When to ask again after a refusal that was not for a shortage, and its words.
+    refused: Option<(Instant, String)>,
     /// When the cloud last answered with machines.
     last_launch: Option<Instant>,
 }
@@ -41,20 +41,20 @@ impl Launching {
     pub fn fallback(&self) -> Option<&str> {
         match self.check {
             SizeCheck::SizeDoesNotFollow => Some("its size did not rise by the machines that were launched"),
-            _ => self.denied.as_ref().map(|(_, why)| why.as_str()),
+            _ => self.refused.as_ref().map(|(_, why)| why.as_str()),
         }
     }
 
-    pub fn denied(&mut self, error: &CloudError, now: Instant) {
-        self.denied = Some((now + LAUNCH_DENIED, error.to_string()));
+    pub fn refused(&mut self, cause: &Failure, now: Instant) {
+        self.refused = Some((now + LAUNCH_REFUSED, cause.to_string()));
     }
 
-    /// Says whether a denial has just lapsed.
+    /// Says whether a refusal has just lapsed.
     pub fn expire(&mut self, now: Instant) -> bool {
         if self.unchecked().is_some_and(|unchecked| unchecked.until <= now) {
             self.checked(None);
         }
-        self.denied.take_if(|(until, _)| *until <= now).is_some()
+        self.refused.take_if(|(until, _)| *until <= now).is_some()
     }
 
     pub fn launched(&mut self, machines: &[InstanceId], failed: u32, now: Instant) {
@@ -63,7 +63,7 @@ impl Launching {
         }
         if matches!(self.check, SizeCheck::Untried) {
             self.check = SizeCheck::Unchecked(Unchecked {
-                until: now + GIVE_BACK_WATCH,
+                until: now + LAUNCH_DEADLINE,
                 launched: 0,
                 failed: 0,
                 newest: Vec::new(),
@@ -75,6 +75,13 @@ impl Launching {
             if !machines.is_empty() {
                 unchecked.newest = machines.to_vec();
             }
+        }
+    }
+
+    /// The size now says nothing of what the launches before did to it.
+    pub fn size_was_set(&mut self) {
+        if self.unchecked().is_some() {
+            self.checked(None);
         }
     }
 

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{Event, Life, WriteId, counting::count};
 use crate::{
     cloud::{Failure, Instance, InstanceId, InstanceState},
-    fleet::timing::{JOINED, REMEMBER_GONE},
+    fleet::timing::{JOINED, READ_LAG, REMEMBER_GONE},
 };
 
 /// An `IndexMap`, so that lists and seeded runs come out in the same order every time.
@@ -42,8 +42,11 @@ pub struct Machines {
     missing: ById<Missing>,
     /// How many entries of that list could not be read.
     unreadable: u32,
-    /// That list alone had us take a machine for gone, because the size fell with it.
-    has_hasty_loss: bool,
+    /// That list lacked a machine that a launch has just named, or alone had us take one for gone, because we were
+    /// deleting it or the size fell with it.
+    may_lack_some: bool,
+    /// The latest `new_since` of those that stay and have not failed.
+    newest: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,9 +65,13 @@ pub struct Machine {
     pub failure: Option<Failure>,
     pub life: Life,
     last_seen_as_node: Option<Instant>,
+    /// When it came or, once it has, when it joined. Not set for one that was running when we first read the group.
+    new_since: Option<Instant>,
     /// It came of an increase that we were asked for, and has neither run nor failed yet.
     asked_for: bool,
     has_run: bool,
+    /// Its delete counts as done, and reads that begin from this time must not list it as staying.
+    going_from: Option<Instant>,
     /// The write whose answer named it, and whether a read has listed it since.
     announced: Option<(WriteId, bool)>,
 }
@@ -93,7 +100,19 @@ pub struct Absence<'a> {
 impl Machine {
     fn new(id: InstanceId, asked_for: bool, life: Life) -> Self {
         let (phase, failure) = (Phase::Running, None);
-        Self { id, phase, failure, life, last_seen_as_node: None, asked_for, has_run: false, announced: None }
+        let new_since = (!life.is_inherited).then_some(life.since);
+        Self {
+            id,
+            phase,
+            failure,
+            life,
+            new_since,
+            last_seen_as_node: None,
+            asked_for,
+            has_run: false,
+            going_from: None,
+            announced: None,
+        }
     }
 
     pub fn is_announced(&self) -> bool {
@@ -134,12 +153,21 @@ impl Machine {
             (Phase::Creating, Some(failure)) if !had_failed && !self.has_joined(now) => {
                 news.failures.push((failure, std::mem::take(&mut self.asked_for)));
             }
+            (Phase::Creating, _) if !self.has_run => _ = self.new_since.get_or_insert(now),
             (Phase::Creating, _) => {}
         }
     }
 
     /// What there is to report now that a read has listed it.
     fn review(&mut self, absence: &Absence<'_>, now: Instant) -> Option<Event> {
+        if self.phase != Phase::Deleting
+            && self.going_from.take_if(|from| *from <= absence.began).is_some()
+            && !(absence.is_to_be_deleted)(&self.id)
+        {
+            let cause =
+                "the cloud accepted the delete or showed the machine as going, but it is still there".to_owned();
+            return Some(Event::DeleteAbandoned { id: self.id.clone(), cause });
+        }
         match self.phase {
             Phase::Creating => None,
             Phase::Deleting => self.leaves(),
@@ -185,9 +213,9 @@ impl Machines {
         count(known).saturating_add(self.unreadable.saturating_sub(count(hidden)))
     }
 
-    /// How many we keep that the last list lacked.
-    pub fn missing(&self) -> u32 {
-        count(&self.missing)
+    /// When the newest machine came, or its node joined.
+    pub fn newest(&self) -> Option<Instant> {
+        self.newest
     }
 
     pub fn any_in_question(&self) -> bool {
@@ -196,7 +224,7 @@ impl Machines {
 
     /// Whether every machine that the last list lacked was known to be leaving, or was missing from two.
     pub fn is_list_sure(&self) -> bool {
-        !self.any_in_question() && !self.has_hasty_loss
+        !self.any_in_question() && !self.may_lack_some
     }
 
     pub fn has_just_lost(&self, id: &InstanceId) -> bool {
@@ -215,7 +243,9 @@ impl Machines {
     /// Notes that the autoscaler asked about a real node, and how that node spells its id.
     pub fn note_joined(&mut self, id: &InstanceId, now: Instant) {
         let Some(machine) = self.listed.get_mut(id) else { return };
-        machine.last_seen_as_node = Some(now);
+        if machine.last_seen_as_node.replace(now).is_none() && machine.new_since.is_some() {
+            (machine.new_since, self.newest) = (Some(now), Some(now));
+        }
         if machine.id.as_str() != id.as_str() {
             machine.id = id.clone();
         }
@@ -223,6 +253,11 @@ impl Machines {
         if matches!(machine.announced, Some((_, false))) {
             (machine.phase, machine.asked_for) = (Phase::Running, false);
         }
+    }
+
+    pub fn expect_gone(&mut self, id: &InstanceId, from: Instant) {
+        let machine = self.listed.get_mut(id).or(self.departed.get_mut(id).map(|(_, machine)| machine));
+        machine.into_iter().for_each(|machine| machine.going_from = Some(from));
     }
 
     pub fn life_of(&mut self, id: &InstanceId) -> Option<&mut Life> {
@@ -246,7 +281,7 @@ impl Machines {
             let machine = &mut self.listed[index];
             machine.announced = Some((write, was_listed));
             if !was_listed {
-                machine.phase = Phase::Creating;
+                (machine.phase, self.newest) = (Phase::Creating, Some(now));
             }
         }
     }
@@ -278,6 +313,10 @@ impl Machines {
             Life::asked_for(asked, now)
         };
         for Instance { id, state } in instances {
+            // One that is back after so long was not hidden by a stale read. A warm pool has launched it again.
+            if let Some((_, machine)) = self.departed.get_mut(&id).filter(|(left, _)| *left + 3 * READ_LAG < now) {
+                machine.going_from = None;
+            }
             let index = self.admit(id, asked_for, &mut begin_life, events);
             shown.resize(self.listed.len(), false);
             shown[index] = true;
@@ -290,6 +329,8 @@ impl Machines {
         news.lost += self.remove(now, events, |id, _| gone.contains(id));
         let failed = self.listed.iter().filter(|(_, machine)| machine.failure.is_some());
         self.failed = failed.map(|(id, _)| id.clone()).collect();
+        let staying = self.iter().filter(|machine| machine.phase != Phase::Deleting && machine.failure.is_none());
+        self.newest = staying.filter_map(|machine| machine.new_since).max();
         news
     }
 
@@ -298,13 +339,14 @@ impl Machines {
         let was_leaving = |id: &InstanceId| !self.is_staying(id) || (absence.is_being_deleted)(id);
         let (mut gone, mut unexpected): (Vec<_>, Vec<_>) = absent.into_iter().partition(was_leaving);
         let is_announced = |machine: &Machine| machine.announced.is_some_and(|(write, _)| (absence.is_recent)(write));
-        unexpected.retain(|id| !self.listed.get(id).is_some_and(is_announced));
+        let lacks_announced = unexpected.extract_if(.., |id| self.listed.get(id).is_some_and(is_announced)).count() > 0;
 
         let size_agrees = count(&unexpected) <= absence.size_fell_by;
         let first_seen_as =
             if absence.unreadable > self.unreadable { Missing::Unreadable } else { Missing::Since(now) };
         let earlier = std::mem::take(&mut self.missing);
-        (self.unreadable, self.has_hasty_loss) = (absence.unreadable, false);
+        (self.unreadable, self.may_lack_some) =
+            (absence.unreadable, lacks_announced || gone.iter().any(|id| self.is_staying(id)));
         for id in unexpected {
             let (missing, is_confirmed) = match earlier.get(&id) {
                 Some(&Missing::Since(ended)) => (Missing::Since(ended), ended <= absence.began),
@@ -312,7 +354,7 @@ impl Machines {
                 _ => (first_seen_as, false),
             };
             if absence.is_trusted && (is_confirmed || size_agrees) {
-                self.has_hasty_loss |= !is_confirmed;
+                self.may_lack_some |= !is_confirmed;
                 gone.push(id);
             } else {
                 self.missing.insert(id, missing);

@@ -6,7 +6,7 @@
 //! - [`journal`]: our recent writes, and the size that the group has once they are counted
 //! - [`machines`]: what the cloud lists, each with its [`life`]
 //! - [`deletes`]: the machines that we were told to remove
-//! - [`slots`]: capacity that has no machine
+//! - [`slots`]: capacity that has no machine, and [`excess`]: machines that the size has no room for
 //! - [`search`] and [`launching`]: where to look for room, and whether launching by name can be relied on
 //! - [`rules`]: what the configuration allows
 //! - [`seen`], [`hold`] and [`pace`]: the rest of the last read, the pause after a shortage, and when to try again
@@ -18,11 +18,12 @@
 //! size = machines that stay + deletes that the size still counts + slots that are awaited or written off
 //! ```
 //!
-//! The one exception is a group that has more machines than its size, as in a rolling update.
+//! The one exception is a group that has more machines than its size.
 
 mod counting;
 mod deletes;
 mod event;
+mod excess;
 mod hold;
 mod journal;
 mod launching;
@@ -47,6 +48,7 @@ use tokio::time::Instant;
 use self::{
     counting::take_one,
     deletes::Deletes,
+    excess::Excess,
     hold::Holds,
     journal::Journal,
     launching::Launching,
@@ -57,7 +59,7 @@ use self::{
     slots::{Slot, Slots},
 };
 pub use self::{
-    event::{CallId, Event},
+    event::{CallId, Event, RequesterId},
     hold::Hold,
     journal::{Action, Write, WriteId},
     life::Life,
@@ -82,12 +84,13 @@ pub struct Ledger {
     machines: Machines,
     deletes: Deletes,
     slots: Slots,
+    excess: Excess,
     search: Search,
     launching: Launching,
     holds: Holds,
     pace: Pace,
-    /// Another server may by now be the one that is asked for changes.
-    is_lead_in_doubt: bool,
+    /// The autoscaler has gone, so a size that nobody asked for could undo what its successor does elsewhere.
+    is_deserted: bool,
     events: Vec<Event>,
 }
 
@@ -101,11 +104,12 @@ impl Ledger {
             machines: Machines::default(),
             deletes: Deletes::new(began),
             slots: Slots::new(placeholder_ids),
+            excess: Excess::default(),
             search: Search::default(),
             launching: Launching::default(),
             holds: Holds::default(),
             pace: Pace::new(began),
-            is_lead_in_doubt: false,
+            is_deserted: false,
             events: Vec::new(),
         }
     }
@@ -120,8 +124,8 @@ impl Ledger {
         self.journal.follow_predecessor(settled);
     }
 
-    pub fn set_lead_in_doubt(&mut self, is_in_doubt: bool) {
-        self.is_lead_in_doubt = is_in_doubt;
+    pub fn set_deserted(&mut self, is_deserted: bool) {
+        self.is_deserted = is_deserted;
     }
 
     pub fn set_rules(&mut self, rules: Rules) {
@@ -144,10 +148,11 @@ impl Ledger {
     pub fn expire(&mut self, now: Instant) {
         self.machines.forget_departed(now);
         self.slots.expire(now);
+        self.excess.expire(now);
         if self.launching.expire(now) {
             self.update_zones();
         }
-        if self.deletes.expire(now, &mut self.events) {
+        if self.deletes.expire(self.earliest_delete(), now, &mut self.events) {
             self.balance(now);
         }
 
@@ -197,6 +202,20 @@ impl Ledger {
         self.pace.earliest_growth(needs_read).max(now)
     }
 
+    /// A delete that is not safe to repeat waits until its look-up would show the previous server's.
+    fn earliest_delete(&self) -> Option<Instant> {
+        (!self.seen.state().style.delete_is_repeatable).then(|| self.journal.predecessor_settled())
+    }
+
+    /// The cloud's size or, if that is too low for the machines and no surge says why, their number.
+    fn size(&self) -> u32 {
+        let size = self.journal.size();
+        match self.excess.believed() {
+            0 => size,
+            excess => size + excess.min(self.counted_machines().saturating_sub(size)),
+        }
+    }
+
     /// Machines that are part of the size, including those whose delete has yet to lower it.
     fn counted_machines(&self) -> u32 {
         self.machines.staying(|id| self.deletes.contains(id)) + self.deletes.counted()
@@ -208,6 +227,10 @@ impl Ledger {
 
     /// Makes the slots match the size and the machines.
     fn balance_after(&mut self, change: slots::Change, now: Instant) {
+        let (machines, deletes) = (self.slots.drop_void(), self.deletes.drop_withdrawn());
+        if machines > 0 || !deletes.is_empty() {
+            self.events.push(Event::UnsentDropped { machines, deletes });
+        }
         if self.is_gone() {
             let cause = Failure::new(FailureKind::Other, "GroupGone", &Refusal::Gone.to_string());
             self.fail_slots(&cause, now, |slot| slot.is_unsent() || slot.is_sent());
@@ -215,7 +238,7 @@ impl Ledger {
             self.deletes.give_up_all(self.journal.sending().map(|attempt| attempt.id), &mut self.events);
             return;
         }
-        let size = self.journal.size();
+        let size = self.size();
         self.slots.match_gap(size.saturating_sub(self.counted_machines()), change, now);
 
         // The group may have grown by other means since an increase was accepted, and not every cloud knows our max.

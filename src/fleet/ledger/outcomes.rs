@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{
     Action, Ledger, WriteId,
     counting::{count, take_one},
-    journal::Purpose,
+    journal::{Attempt, Purpose},
     reads::Shown,
     slots::{Change, Slot},
 };
@@ -18,11 +18,35 @@ impl Ledger {
         self.journal.is_sending()
     }
 
+    /// Whether the write that is being sent must go no further, because the autoscaler has gone.
+    pub fn is_write_void(&self) -> bool {
+        self.journal.sending().is_some_and(|attempt| match attempt.purpose {
+            Purpose::Grow { count, .. } => {
+                self.slots.any_unfailed(Slot::is_void) || (self.is_deserted && self.slots.sent() < count)
+            }
+            Purpose::Delete => self.deletes.has_orphan_in(attempt.id),
+            Purpose::GiveBack | Purpose::Raise => self.is_deserted,
+        })
+    }
+
     /// Takes in the cloud's answer to the write that is being sent.
     pub fn write_ended(&mut self, result: Result<&Accepted, &CloudError>, now: Instant) {
-        let Some((write, purpose)) = self.journal.sending().map(|attempt| (attempt.id, attempt.purpose)) else {
-            return;
+        let Some(attempt) = self.journal.sending() else { return };
+        let (write, purpose) = (attempt.id, attempt.purpose);
+        let is_refused = |error: &CloudError| error.kind != ErrorKind::Unknown;
+        let may_have_crossed = match (&attempt.action, result) {
+            (_, Err(error)) if is_refused(error) => false,
+            (Action::Resize { .. }, _) => true,
+            (Action::Create(_), _) => false,
+            // A delete that is not safe to repeat lowers the size even for a machine that the cloud has just replaced.
+            (Action::Delete(ids), _) => {
+                let refused = result.iter().flat_map(|it| &it.not_deleted).filter(|(_, error)| is_refused(error));
+                !self.seen.state().style.delete_is_repeatable && refused.count() < ids.len()
+            }
         };
+        if may_have_crossed {
+            self.excess.watch(now);
+        }
         self.pace.touch(now);
         match result {
             Ok(accepted) => {
@@ -75,6 +99,10 @@ impl Ledger {
             Action::Create(order) => (size, size + order.count.saturating_sub(not_created), order.zone.clone()),
             Action::Delete(_) => return,
         };
+        if matches!(attempt.action, Action::Resize { .. }) {
+            self.excess.believe(0);
+            self.launching.size_was_set();
+        }
         self.journal.promise(write, to, now);
         if to != from || not_created == 0 {
             self.pace.growth_accepted(now);
@@ -94,14 +122,13 @@ impl Ledger {
                     self.fail_slots(&cause, now, Slot::is_unsent);
                 }
             }
-            Purpose::GiveBack => self.slots.gave_back(from - to, now),
-            Purpose::Restore => self.slots.stop_watching(to - from),
-            Purpose::Delete => {}
+            Purpose::GiveBack => self.slots.gave_back(from - to),
+            Purpose::Raise | Purpose::Delete => {}
         }
     }
 
-    /// Takes the newest slots out of a write, one for each error. They are tried again if the error may pass,
-    /// or if another zone is left.
+    /// Takes the newest slots out of a write, one for each error. They are tried again if the error may pass, if
+    /// another zone is left, or if setting the size may do what a launch would not.
     fn not_created(&mut self, errors: &[CloudError], zone: Option<&str>, now: Instant) {
         for errors in errors.chunk_by(|one, next| one == next) {
             let (error, mut older) = (&errors[0], self.slots.sent().saturating_sub(count(errors)));
@@ -109,14 +136,28 @@ impl Ledger {
             match zone {
                 _ if error.may_pass() => self.pace.growth_set_back(error, now),
                 None => self.fail_slots(&error.to_failure(), now, is_left_out),
-                Some(zone) => {
-                    if let Some(cause) = self.search.failed_in(zone, &error.to_failure()) {
+                Some(zone) => match self.search.failed_in(zone, &error.to_failure()) {
+                    Some(cause) if cause.is_out_of_resources() => {
                         self.fail_slots(&cause, now, |slot| slot.is_unsent() || is_left_out(slot));
                     }
-                }
+                    Some(cause) => self.fall_back(&cause, now),
+                    None => {}
+                },
             }
             self.slots.unsend(count(errors), now);
         }
+    }
+
+    pub(super) fn has_fallen_back_from(&self, attempt: &Attempt) -> bool {
+        matches!(attempt.action, Action::Create(_)) && self.growth().batch().is_none()
+    }
+
+    fn fall_back(&mut self, cause: &Failure, now: Instant) {
+        if self.rules.launches_only {
+            return self.fail_slots(cause, now, |slot| slot.is_sent() || slot.is_unsent());
+        }
+        self.launching.refused(cause, now);
+        self.update_zones();
     }
 
     fn size_not_accepted(
@@ -129,10 +170,15 @@ impl Ledger {
     ) {
         match purpose {
             _ if error.may_pass() => self.pace.growth_set_back(error, now),
+            Purpose::Grow { .. }
+                if matches!(self.growth(), Growth::Launched { .. }) && !error.to_failure().is_out_of_resources() =>
+            {
+                self.fall_back(&error.to_failure(), now);
+            }
             Purpose::Grow { .. } if is_unknown => self.fail_slots(&error.to_failure(), now, Slot::is_sent),
             Purpose::Grow { count, .. } => self.growth_refused(write, count, error, now),
             Purpose::GiveBack => self.slots.stop_giving_back(),
-            Purpose::Restore => self.slots.stop_watching(u32::MAX),
+            Purpose::Raise => self.excess.stop_watching(),
             Purpose::Delete => {}
         }
         if !is_unknown {
@@ -146,12 +192,8 @@ impl Ledger {
             Some(Action::Create(order)) => order.zone.clone(),
             _ => None,
         };
-        match (error.kind, self.growth()) {
-            (ErrorKind::Denied, Growth::Launched { .. }) => {
-                self.launching.denied(error, now);
-                self.update_zones();
-            }
-            (ErrorKind::Refused(FailureKind::Limit), _) => {
+        match error.kind {
+            ErrorKind::Refused(FailureKind::Limit) => {
                 if let Some(cause) = self.search.refused_whole(machines, &error.to_failure()) {
                     self.fail_slots(&cause, now, |slot| slot.is_sent() || slot.is_unsent());
                 }
@@ -204,8 +246,11 @@ impl Ledger {
             self.slots.expect_launches(write, now);
         } else if let Some(error) = never_landed {
             // Sent anew, an increase would count twice if it did land and someone else undid it.
+            // But a launch whose repeat was refused has been refused itself.
             self.journal.settled(write);
-            self.fail_slots(&error.to_failure(), now, Slot::is_sent);
+            if !self.journal.get(write).is_some_and(|attempt| self.has_fallen_back_from(attempt)) {
+                self.fail_slots(&error.to_failure(), now, Slot::is_sent);
+            }
             self.slots.unsend(u32::MAX, now);
         }
     }

@@ -8,7 +8,7 @@ use super::{
     journal::{Attempt, Purpose, WhyNot},
 };
 use crate::{
-    cloud::{Growth, Order},
+    cloud::{Growth, Lowering, Order},
     fleet::timing::REPEAT_DELETE,
 };
 
@@ -49,10 +49,16 @@ impl Ledger {
             self.pace.rest(now);
             return Step::Wait(None);
         }
-        let purpose = self.next_purpose(basis);
+        if basis.is_some() || !self.pace.reads_are_allowed(now) {
+            self.excess.read_was_tried();
+        }
+        if self.excess.needs_read() {
+            return Step::Read { with_launches: false };
+        }
+        let purpose = self.next_purpose();
         let sizing = purpose.map_or(Err(NOTHING_TO_DO), |purpose| self.plan_size(purpose, basis, now));
         let is_urgent = match purpose {
-            Some(Purpose::Restore) => true,
+            Some(Purpose::Raise) => true,
             Some(Purpose::Grow { .. }) => self.pace.is_growths_turn(),
             _ => false,
         };
@@ -60,7 +66,9 @@ impl Ledger {
             (Ok(size), Ok(delete)) => return self.begin(if is_urgent { size } else { delete }, now),
             (Ok(size), Err(_)) => return self.begin(size, now),
             (Err(stall), Ok(delete)) => {
-                if delete.repeats.is_some() || !(is_urgent && self.keeps_turn(stall, basis, now)) {
+                // Each further write would keep reads in doubt, and so put a raise off.
+                let must_wait = purpose == Some(Purpose::Raise) || (is_urgent && self.keeps_turn(stall, basis, now));
+                if delete.repeats.is_some() || !must_wait {
                     return self.begin(delete, now);
                 }
                 (stall, NOTHING_TO_DO)
@@ -73,24 +81,20 @@ impl Ledger {
         let read_at = (size_needs_read || self.deletes.needs_read()).then(|| self.pace.next_read());
         if read_at.is_some_and(|at| at <= now) {
             self.pace.read_begun(now);
-            let with_launches = size_needs_read && matches!(purpose, Some(Purpose::GiveBack | Purpose::Restore));
+            let with_launches = size_needs_read && (purpose == Some(Purpose::GiveBack) || self.excess.is_any_listed());
             return Step::Read { with_launches };
         }
         Step::Wait([read_at, size_stall.ends(), delete_stall.ends()].into_iter().flatten().min())
     }
 
-    /// Whether a write is waiting, is being sent, or has an unknown outcome.
+    /// Whether a write is waiting, is being sent, has an unknown outcome, or has yet to be followed by its read.
     pub fn has_work(&self) -> bool {
         self.is_writing()
             || !self.is_gone()
                 && (self.journal.with_unknown_outcome().next().is_some()
                     || self.deletes.pending() > 0
-                    || self.next_purpose(None).is_some())
-    }
-
-    /// Whether a launch may yet turn out to have begun just as its capacity was given back.
-    pub fn is_watching_give_back(&self) -> bool {
-        self.slots.given_back() > 0
+                    || self.excess.needs_read()
+                    || self.next_purpose().is_some())
     }
 
     /// Whether deletes must wait although the size cannot be set yet. They do while its read is due, and while earlier
@@ -136,7 +140,7 @@ impl Ledger {
 
     fn plan_delete(&self, now: Instant) -> Plan {
         let draft = |action, repeats| Draft { purpose: Purpose::Delete, action, repeats, send_by: None };
-        if let Some(until) = self.journal.resizes_land_by().filter(|until| now < *until) {
+        if let Some(until) = self.journal.resizes_land_by().max(self.earliest_delete()).filter(|until| now < *until) {
             return Err(Stall::Until(Some(until)));
         }
         let style = self.seen.state().style;
@@ -157,12 +161,12 @@ impl Ledger {
     }
 
     /// Why the size should change next, if it should.
-    fn next_purpose(&self, basis: Option<Basis>) -> Option<Purpose> {
+    fn next_purpose(&self) -> Option<Purpose> {
         if let Some(attempt) = self.unknown_size_write() {
             return Some(attempt.purpose);
         }
-        if self.endangered_machines(basis) > 0 {
-            return Some(Purpose::Restore);
+        if self.excess.may_be_ours() && !self.is_deserted {
+            return Some(Purpose::Raise);
         }
         match self.slots.unsent() {
             0 => (self.spare_capacity() > 0).then_some(Purpose::GiveBack),
@@ -171,15 +175,10 @@ impl Ledger {
     }
 
     fn next_growth(&self, unsent: u32) -> Purpose {
-        let growth = self.growth();
-        let wanted = self.search.next(unsent).0.min(growth.batch().unwrap_or(u32::MAX));
+        let wanted = self.search.next(unsent).0.min(self.growth().batch().unwrap_or(u32::MAX));
         // Room that a delete will make is there only once the cloud has accepted it.
-        let room = self.seen.state().bounds.max.saturating_sub(self.journal.size());
-        let reused = match growth {
-            // A launch answers at once, while the cloud may take minutes to try written-off capacity again.
-            Growth::Launched { .. } if room > 0 => 0,
-            _ => wanted.min(self.slots.written_off()),
-        };
+        let room = self.seen.state().bounds.max.saturating_sub(self.size_for(Purpose::Raise));
+        let reused = wanted.min(self.slots.written_off());
         Purpose::Grow { count: wanted.min(reused + room), reused }
     }
 
@@ -188,12 +187,15 @@ impl Ledger {
         let due = self.pace.earliest_growth(false);
         match purpose {
             Purpose::Grow { count: 0, .. } => return Err(Stall::NoRoom),
-            _ if unknown.is_some_and(|attempt| !self.is_worth_repeating(attempt, basis)) => return Err(NOTHING_TO_DO),
+            _ if unknown.is_some_and(|attempt| !self.is_worth_repeating(attempt)) => return Err(NOTHING_TO_DO),
             _ if now < due => return Err(Stall::Until(Some(due))),
             _ => {}
         }
-        let is_enough =
-            |basis: &Basis| basis.trust == Trust::Trusted && (basis.has_launches || purpose != Purpose::GiveBack);
+        // The machines that a list lacks count for a size too, until a second read lacks them.
+        let is_enough = |basis: &Basis| {
+            let needs_launches = purpose == Purpose::GiveBack || self.excess.is_surge();
+            basis.trust == Trust::Trusted && self.machines.is_list_sure() && (basis.has_launches || !needs_launches)
+        };
         let (read_began, repeats) = (basis.filter(is_enough).map(|it| it.began), unknown.map(|attempt| attempt.id));
 
         let action = match (unknown, purpose, growth) {
@@ -208,7 +210,7 @@ impl Ledger {
                     if matches!(growth, Growth::Named { .. }) { self.machines.names_taken() } else { Vec::new() };
                 Action::Create(Order { count: count - reused, zone, taken })
             }
-            (None, ..) => Action::Resize { from: self.journal.size(), to: self.size_for(purpose, basis) },
+            (None, ..) => Action::Resize { from: self.journal.size(), to: self.size_for(purpose) },
         };
         let read_is_fresh_until = match action {
             Action::Resize { .. } => {
@@ -226,63 +228,54 @@ impl Ledger {
     }
 
     /// Whether a write whose outcome is unknown is still wanted, and would be computed the same again.
-    fn is_worth_repeating(&self, attempt: &Attempt, basis: Option<Basis>) -> bool {
+    fn is_worth_repeating(&self, attempt: &Attempt) -> bool {
         let is_wanted = match attempt.purpose {
-            Purpose::Grow { count, .. } => self.slots.count(|slot| slot.is_sent() && slot.failure.is_none()) == count,
-            Purpose::Restore => true,
+            Purpose::Grow { count, .. } => {
+                self.slots.count(|slot| slot.is_sent() && slot.failure.is_none() && !slot.is_void()) == count
+            }
+            Purpose::Raise => self.excess.may_be_ours() && !self.is_deserted,
             Purpose::GiveBack | Purpose::Delete => false,
         };
         is_wanted
             && match attempt.action {
-                Action::Resize { from, to } => {
-                    (from, to) == (self.journal.size(), self.size_for(attempt.purpose, basis))
-                }
-                _ => true,
+                Action::Resize { from, to } => (from, to) == (self.journal.size(), self.size_for(attempt.purpose)),
+                _ => !self.has_fallen_back_from(attempt),
             }
     }
 
-    /// Every size that we set comes from here.
-    fn size_for(&self, purpose: Purpose, basis: Option<Basis>) -> u32 {
-        let size = self.journal.size();
+    /// Every size that we set comes from here. None is below the machines, unless the cloud names a surge.
+    fn size_for(&self, purpose: Purpose) -> u32 {
+        let size = self.journal.size() + self.excess.believed();
         match purpose {
             Purpose::Grow { count, reused } => size + count - reused,
-            Purpose::Restore => size + self.endangered_machines(basis),
             Purpose::GiveBack => size - self.spare_capacity(),
-            Purpose::Delete => size,
+            Purpose::Raise | Purpose::Delete => size,
         }
     }
 
-    /// How far the size can be lowered without touching a machine, a launch under way or the cloud's own minimum.
+    /// How far the size can be lowered with no machine that the cloud could pick, should a launch begin just then.
     fn spare_capacity(&self) -> u32 {
-        let (state, launches) = (self.seen.state(), self.seen.launches());
-        let is_whole = state.unreadable == 0 && self.machines.is_list_sure();
+        let (state, launches, size) = (self.seen.state(), self.seen.launches(), self.journal.size());
+        let written_off = self.slots.to_give_back();
         // A group that grows by name would otherwise never be sent a size.
-        let grows_by_size = self.growth().batch().is_none();
-        // Nobody waits for a give-back, and one that went out after our lead could undo the next leader's increase.
-        let may_lower = is_whole && grows_by_size && !self.is_lead_in_doubt;
-        let Some(floor) = state.floor.filter(|_| may_lower) else { return 0 };
-        // So soon after growing, launches may be under way that no read shows yet, unless they are seen to fail.
-        let are_failing = launches.failed.is_some() && self.slots.launch_has_failed_since_growth();
-        if self.journal.has_just_grown() && !are_failing {
+        let may_lower = written_off > 0 && self.growth().batch().is_none() && !self.is_deserted;
+        if !may_lower || launches.may_be_more || !self.is_protected() {
             return 0;
         }
-        let unclaimed = self.slots.gap().saturating_sub(launches.under_way);
-        let above_floor = self.journal.size().saturating_sub(floor).saturating_sub(self.deletes.counted());
-        self.slots.to_give_back().min(unclaimed).min(above_floor)
-    }
-
-    /// Machines that launched just as we gave capacity back. The cloud will remove as many unless the size goes up.
-    fn endangered_machines(&self, basis: Option<Basis>) -> u32 {
-        let given_back = self.slots.given_back();
-        if given_back == 0 {
-            return 0;
+        match state.lowering {
+            Lowering::Never => 0,
+            Lowering::DownTo(floor) => {
+                let unclaimed = self.slots.gap().saturating_sub(launches.under_way);
+                written_off.min(unclaimed).min(size.saturating_sub(floor).saturating_sub(self.deletes.counted()))
+            }
+            Lowering::OnlyToZero => {
+                if written_off == size {
+                    size
+                } else {
+                    0
+                }
+            }
         }
-        // Launches that an earlier read told of may be among the machines by now.
-        let is_outdated = basis.is_some_and(|basis| !basis.has_launches);
-        let under_way = if is_outdated { 0 } else { self.seen.launches().under_way };
-        let room = self.seen.state().bounds.max.saturating_sub(self.journal.size());
-        let machines = self.counted_machines().saturating_sub(self.machines.missing());
-        given_back.min(room).min(machines.saturating_add(under_way).saturating_sub(self.journal.size()))
     }
 }
 

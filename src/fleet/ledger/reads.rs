@@ -61,9 +61,10 @@ impl Ledger {
         let machines = count(staying.clone());
         let survivors = staying.map(|instance| &instance.id).filter(|id| self.deletes.contains(id)).cloned().collect();
         let shown = Shown { size, survivors, began };
-        // A size below the machines needs a second read, unless our own give-back explains it: undoing that is urgent.
-        let given_back = if size == self.journal.size() { self.slots.given_back() } else { 0 };
-        let is_low = size.saturating_add(given_back) < machines;
+        let (is_low, excess) =
+            (size < machines, machines.saturating_add(self.seen.state().unreadable).saturating_sub(size));
+        self.excess.list(excess, size < self.journal.size());
+        launches.iter().for_each(|launches| self.excess.set_surge(launches, size));
         let is_confirmed = self.seen.confirms(is_low.then_some(BadNews::LowSize(size)), began, now);
         if is_low && !is_confirmed && self.seen.was_ever_listed() {
             self.pace.note_obstacle(
@@ -75,13 +76,16 @@ impl Ledger {
         }
         self.check_launches(&shown, &instances, machines, now);
         let trust = self.judge(&shown, now);
+        if trust == Trust::Trusted {
+            self.excess.believe(excess);
+        }
         self.take_in(&shown, instances, trust == Trust::Trusted, now);
 
         let has_launches = launches.as_ref().is_some_and(|launches| !launches.may_be_more);
         match launches {
             Some(launches) => self.observe_launches(launches, now),
-            None if self.slots.gap() + self.slots.given_back() > 0 => self.seen.ask_for_launches(),
-            None => self.seen.set_launches(Launches::default()),
+            None if self.slots.gap() > 0 || self.excess.is_any_listed() => self.seen.ask_for_launches(),
+            None => self.set_launches(Launches::default()),
         }
         let is_idle = trust == Trust::Trusted
             && !self.has_promises()
@@ -112,14 +116,14 @@ impl Ledger {
         if endangered > 0 {
             // The cloud is about to remove as many machines, unless the size goes up.
             self.journal.retract_promises(shown);
-            self.slots.watch(endangered, now);
+            self.excess.watch(now);
         }
         self.launching.checked(if endangered > 0 { Some(false) } else { (shown == expected).then_some(true) });
     }
 
     fn judge(&mut self, shown: &Shown, now: Instant) -> Trust {
         self.journal.forget_before(shown.began);
-        self.deletes.forget_before(shown.began, &shown.survivors, &mut self.events);
+        self.deletes.forget_before(shown.began, &shown.survivors, &mut self.machines);
         self.settle_unknown_outcomes(shown, now);
         let is_stale = self.journal.has_overtaken(shown.began)
             || self.journal.may_be_missed_by(shown.size)
@@ -159,12 +163,16 @@ impl Ledger {
         let believed = self.journal.size();
         self.journal.adopt(shown.size, now);
         self.update_zones();
-        self.deletes.drop_needless(&self.machines);
+        self.deletes.drop_needless(&mut self.machines, now);
         // Some clouds lower the size only when a delete ends, which may be never.
         self.deletes.mark_lingering(shown.size.saturating_sub(believed), &self.machines);
         let fall = believed.saturating_sub(shown.size);
         let unexplained = (self.counted_machines() + self.slots.gap()).saturating_sub(shown.size);
-        fall - self.deletes.end_lingering(fall.min(unexplained), &self.machines)
+        let withdrawn = fall - self.deletes.end_lingering(fall.min(unexplained), &self.machines);
+        if withdrawn > 0 {
+            self.excess.stop_watching();
+        }
+        withdrawn
     }
 
     /// Puts the cloud's reason for not launching on the placeholders that it concerns.
@@ -175,11 +183,16 @@ impl Ledger {
             let concerns = self.slots.launch_failed(launch, now);
             self.fail_slots(&launch.failure, now, concerns);
         }
+        self.set_launches(launches);
+    }
+
+    fn set_launches(&mut self, launches: Launches) {
+        self.excess.set_surge(&launches, self.seen.state().size);
         self.seen.set_launches(launches);
     }
 
     pub fn launches_unreadable(&mut self, error: &CloudError) {
-        self.seen.set_launches(Launches::default());
+        self.set_launches(Launches::default());
         if error.kind == ErrorKind::Denied {
             self.slots.stop_giving_back();
         }

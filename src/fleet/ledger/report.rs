@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Hold, Ledger, Life, Phase, counting::count, placeholder_group};
 use crate::{
     cloud::{Bounds, Failure, GroupState, InstanceId},
-    fleet::timing::{CLOSE_WATCH, FAST_POLL, FREEZE, LONG_WATCH, REMEMBER_GONE, SLOW_POLL},
+    fleet::timing::{CLOSE_WATCH, FAST_POLL, FREEZE, LONG_WATCH, NODE_STARTUP, REMEMBER_GONE, SLOW_POLL},
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -43,7 +43,7 @@ impl Ledger {
         if self.is_gone() {
             return 0;
         }
-        self.journal.size().saturating_sub(self.deletes.counted() + self.slots.written_off()) + self.slots.beyond_size()
+        self.size().saturating_sub(self.deletes.counted() + self.slots.written_off()) + self.slots.beyond_size()
     }
 
     pub fn instances(&self, now: Instant) -> impl Iterator<Item = Listed> {
@@ -75,6 +75,20 @@ impl Ledger {
 
     pub fn has_joined_node(&self, now: Instant) -> bool {
         self.machines.iter().any(|machine| machine.has_joined(now))
+    }
+
+    /// Whether a machine's node may still be starting.
+    pub fn has_new_node(&self, now: Instant) -> bool {
+        self.machines.newest().is_some_and(|newest| now < newest + NODE_STARTUP)
+    }
+
+    /// Whether the cloud has no machine to pick, should the size be too low.
+    pub fn is_protected(&self) -> bool {
+        self.counted_machines() <= self.seen.state().protected
+    }
+
+    pub fn gap(&self) -> u32 {
+        self.slots.gap()
     }
 
     /// The cloud's bounds, as overrides narrow them.

@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{CallId, Event, Ledger, NodeKind, Phase, counting::count, machines::ById};
+use super::{CallId, Event, Ledger, NodeKind, Phase, RequesterId, counting::count, machines::ById};
 use crate::{
     cloud::InstanceId,
     fleet::{
@@ -22,7 +22,14 @@ pub struct Doomed {
 
 impl Ledger {
     /// `quiet` is what is left of the cloud's `Retry-After` for such calls, whichever group's call it answered.
-    pub fn increase(&mut self, delta: u32, all_or_nothing: bool, quiet: Duration, now: Instant) -> Result<(), Refusal> {
+    pub fn increase(
+        &mut self,
+        delta: u32,
+        requester: RequesterId,
+        all_or_nothing: bool,
+        quiet: Duration,
+        now: Instant,
+    ) -> Result<(), Refusal> {
         if self.is_gone() {
             return Err(Refusal::Gone);
         }
@@ -53,7 +60,7 @@ impl Ledger {
             self.search.end();
         }
         self.search.set_all_or_nothing(all_or_nothing);
-        self.slots.ask(delta, now);
+        self.slots.ask(delta, requester, now);
         self.pace.touch(now);
         Ok(())
     }
@@ -73,7 +80,13 @@ impl Ledger {
 
     /// Queues a delete of all these nodes or of none. Unless an event refuses the call, it must be ended with
     /// [`Ledger::answer_ok`].
-    pub fn delete(&mut self, nodes: &[Doomed], call: CallId, quiet: Duration, now: Instant) -> Result<(), Refusal> {
+    pub fn delete(
+        &mut self,
+        nodes: &[Doomed],
+        call: (CallId, RequesterId),
+        quiet: Duration,
+        now: Instant,
+    ) -> Result<(), Refusal> {
         let machines = self.machines_to_delete(nodes, now)?;
         // Failed launches may still be cleaned up, or the autoscaler would keep pods waiting for them.
         if self.rules.paused && machines.values().any(|kind| *kind != NodeKind::CreateError) {
@@ -128,10 +141,17 @@ impl Ledger {
 
     fn retire(&mut self, placeholders: &HashSet<&InstanceId>, now: Instant) {
         let written_off = self.slots.written_off();
-        self.slots.retire(placeholders, now);
+        self.slots.retire(placeholders);
         if self.slots.written_off() > written_off {
             self.pace.touch(now);
         }
+    }
+
+    /// Drops what an autoscaler that has gone had asked for, as far as it has not been sent.
+    pub fn drop_requests_of(&mut self, requester: RequesterId, now: Instant) {
+        self.slots.void(requester);
+        self.deletes.void(requester);
+        self.balance(now);
     }
 
     /// Whether the cloud has yet to accept or refuse any of the call's deletes.

@@ -11,6 +11,8 @@ pub struct Rules {
     pub min: Option<u32>,
     pub max: Option<u32>,
     pub paused: bool,
+    /// A launch by name that is refused does not fall back on a size.
+    pub launches_only: bool,
 }
 
 impl Rules {

@@ -5,14 +5,12 @@ use std::{collections::HashSet, time::Duration};
 use tokio::time::Instant;
 
 use super::{
-    PlaceholderIds, WriteId,
+    PlaceholderIds, RequesterId, WriteId,
     counting::{count, take_one},
 };
 use crate::{
     cloud::{FailedLaunch, Failure, InstanceId},
-    fleet::timing::{
-        CLOCK_SKEW, FAILURE_LOOK_BACK, GIVE_BACK, GIVE_BACK_WATCH, LAUNCH_DEADLINE, READ_LAG, REFUSED_LAUNCH,
-    },
+    fleet::timing::{CLOCK_SKEW, FAILURE_LOOK_BACK, LAUNCH_DEADLINE, READ_LAG, REFUSED_LAUNCH},
 };
 
 pub struct Slots {
@@ -21,8 +19,6 @@ pub struct Slots {
     ids: PlaceholderIds,
     /// The latest failed launch that the cloud has shown, and how many different ones it has.
     failed_launches: (String, u64),
-    /// How many it had shown when we last sent an increase.
-    failures_before_growth: u64,
     failed_growth: Option<FailedGrowth>,
 }
 
@@ -36,6 +32,9 @@ pub struct Slot {
     since: Instant,
     /// It came of an increase, not of a gap that opened by itself.
     asked_for: bool,
+    requester: Option<RequesterId>,
+    /// Its autoscaler went before the cloud had accepted it. It is dropped, unless the write that it is in lands.
+    is_void: bool,
     /// How many failed launches had been seen before the cloud wanted it. Those say nothing about it.
     failures_before: u64,
 }
@@ -56,11 +55,7 @@ enum Stage {
     },
     /// The cloud wants it, but nobody waits for it any more.
     WrittenOff {
-        give_back_by: Option<Instant>,
-    },
-    /// Taken off the size so lately that a launch for it may yet turn up.
-    GivenBack {
-        until: Instant,
+        may_give_back: bool,
     },
 }
 
@@ -85,10 +80,6 @@ impl Stage {
     fn refused(now: Instant) -> Self {
         Self::Refused { until: now + REFUSED_LAUNCH }
     }
-
-    fn written_off(now: Instant) -> Self {
-        Self::WrittenOff { give_back_by: Some(now + GIVE_BACK) }
-    }
 }
 
 impl Slot {
@@ -102,6 +93,10 @@ impl Slot {
 
     pub fn is_sent(&self) -> bool {
         self.stage == Stage::Sent
+    }
+
+    pub fn is_void(&self) -> bool {
+        self.is_void
     }
 
     pub fn is_awaited(&self) -> bool {
@@ -127,27 +122,17 @@ impl Slot {
     }
 
     fn is_to_give_back(&self) -> bool {
-        matches!(self.stage, Stage::WrittenOff { give_back_by: Some(_) })
-    }
-
-    fn is_given_back(&self) -> bool {
-        matches!(self.stage, Stage::GivenBack { .. })
+        matches!(self.stage, Stage::WrittenOff { may_give_back: true })
     }
 
     fn is_placeholder(&self) -> bool {
-        !self.is_written_off() && !self.is_given_back()
+        !self.is_written_off()
     }
 }
 
 impl Slots {
     pub fn new(ids: PlaceholderIds) -> Self {
-        Self {
-            all: Vec::new(),
-            ids,
-            failed_launches: Default::default(),
-            failures_before_growth: 0,
-            failed_growth: None,
-        }
+        Self { all: Vec::new(), ids, failed_launches: Default::default(), failed_growth: None }
     }
 
     pub fn ids(&self) -> &PlaceholderIds {
@@ -183,10 +168,6 @@ impl Slots {
         self.count(Slot::is_to_give_back)
     }
 
-    pub fn given_back(&self) -> u32 {
-        self.count(Slot::is_given_back)
-    }
-
     /// The part of the size that has no machine.
     pub fn gap(&self) -> u32 {
         self.count(|slot| slot.is_awaited() || slot.is_written_off())
@@ -208,13 +189,23 @@ impl Slots {
         self.all.iter().filter(expected).map(|slot| slot.opened).collect()
     }
 
-    pub fn ask(&mut self, how_many: u32, now: Instant) {
+    pub fn ask(&mut self, how_many: u32, requester: RequesterId, now: Instant) {
         self.add(how_many, Stage::Unsent, true, now);
+        self.all.iter_mut().rev().take(how_many as usize).for_each(|slot| slot.requester = Some(requester));
+    }
+
+    pub fn void(&mut self, requester: RequesterId) {
+        let own = self.all.iter_mut().filter(|slot| slot.requester == Some(requester) && slot.failure.is_none());
+        own.for_each(|slot| slot.is_void = slot.is_unsent() || slot.is_sent());
+    }
+
+    /// Gives how many there were.
+    pub fn drop_void(&mut self) -> u32 {
+        u32::MAX - self.remove(u32::MAX, |slot| slot.is_void && slot.is_unsent())
     }
 
     pub fn send(&mut self, how_many: u32) {
         let failures = self.failed_launches.1;
-        self.failures_before_growth = failures;
         for slot in self.all.iter_mut().filter(|slot| slot.is_unsent()).take(how_many as usize) {
             (slot.stage, slot.failures_before) = (Stage::Sent, failures);
         }
@@ -231,10 +222,11 @@ impl Slots {
     /// written-off ones. If slots were retired meanwhile, their machines are written off.
     pub fn accept(&mut self, write: WriteId, count: u32, mut reused: u32, first_sent: Instant, now: Instant) {
         self.remove(reused, Slot::is_written_off);
-        self.add(count.saturating_sub(self.sent()), Stage::written_off(now), false, now);
+        self.add(count.saturating_sub(self.sent()), Stage::WrittenOff { may_give_back: true }, false, now);
         for slot in self.all.iter_mut().filter(|slot| slot.is_sent()) {
             let launch_by = take_one(&mut reused).then_some(now + LAUNCH_DEADLINE);
             (slot.stage, slot.since) = (Stage::Awaited { write: Some(write), launch_by }, first_sent);
+            slot.is_void = false;
         }
     }
 
@@ -258,34 +250,23 @@ impl Slots {
     }
 
     /// Takes placeholders out of the target and the list. What the cloud still wants of them is written off.
-    pub fn retire(&mut self, ids: &HashSet<&InstanceId>, now: Instant) {
+    pub fn retire(&mut self, ids: &HashSet<&InstanceId>) {
         self.all.retain_mut(|slot| {
             if slot.is_awaited() && ids.contains(&slot.id) {
-                slot.stage = Stage::written_off(now);
+                slot.stage = Stage::WrittenOff { may_give_back: true };
             }
             !slot.is_placeholder() || !ids.contains(&slot.id)
         });
     }
 
-    pub fn gave_back(&mut self, how_many: u32, now: Instant) {
+    pub fn gave_back(&mut self, how_many: u32) {
         // Machines may have filled some of them while the write was on its way.
         self.remove(how_many, Slot::is_to_give_back);
-        self.watch(how_many, now);
-    }
-
-    /// For capacity that the size lacks, and that machines may turn out to need.
-    pub fn watch(&mut self, how_many: u32, now: Instant) {
-        self.add(how_many, Stage::GivenBack { until: now + GIVE_BACK_WATCH }, false, now);
     }
 
     pub fn stop_giving_back(&mut self) {
         let to_give_back = self.all.iter_mut().filter(|slot| slot.is_to_give_back());
-        to_give_back.for_each(|slot| slot.stage = Stage::WrittenOff { give_back_by: None });
-    }
-
-    /// For capacity that was given back and has been restored, or cannot be.
-    pub fn stop_watching(&mut self, how_many: u32) {
-        self.remove(how_many, Slot::is_given_back);
+        to_give_back.for_each(|slot| slot.stage = Stage::WrittenOff { may_give_back: false });
     }
 
     /// Opens or fills slots until they make up the `gap` between the size and the machines.
@@ -317,7 +298,8 @@ impl Slots {
     /// number, and whether we were asked for any of them.
     pub fn fail(&mut self, failure: &Failure, now: Instant, mut chosen: impl FnMut(&Slot) -> bool) -> (u32, bool) {
         let (mut failed, mut asked_for) = (0, false);
-        for slot in self.all.iter_mut().filter(|slot| slot.is_placeholder() && slot.failure.is_none() && chosen(slot)) {
+        let may_fail = |slot: &Slot| slot.is_placeholder() && slot.failure.is_none() && !slot.is_void;
+        for slot in self.all.iter_mut().filter(|slot| may_fail(slot) && chosen(slot)) {
             if slot.is_unsent() {
                 slot.stage = Stage::refused(now);
             }
@@ -340,10 +322,6 @@ impl Slots {
         }
     }
 
-    pub fn launch_has_failed_since_growth(&self) -> bool {
-        self.failed_launches.1 > self.failures_before_growth
-    }
-
     /// Remembers a failed operation, for the `unreported` of its machines that the cloud still lists.
     pub fn growth_failed(&mut self, failure: &Failure, unreported: u32, now: Instant) {
         self.failed_growth = Some(FailedGrowth { failure: failure.clone(), unreported, until: now + READ_LAG });
@@ -360,14 +338,7 @@ impl Slots {
     }
 
     pub fn expire(&mut self, now: Instant) {
-        self.all.retain_mut(|slot| match &mut slot.stage {
-            Stage::Refused { until } | Stage::GivenBack { until } => now < *until,
-            Stage::WrittenOff { give_back_by } => {
-                give_back_by.take_if(|by| *by <= now);
-                true
-            }
-            Stage::Unsent | Stage::Sent | Stage::Awaited { .. } => true,
-        });
+        self.all.retain(|slot| !matches!(slot.stage, Stage::Refused { until } if until <= now));
     }
 
     pub fn clear(&mut self) {
@@ -377,8 +348,18 @@ impl Slots {
     fn add(&mut self, how_many: u32, stage: Stage, asked_for: bool, since: Instant) {
         let failures_before = self.failed_launches.1;
         for _ in 0..how_many {
-            let id = self.ids.take();
-            self.all.push(Slot { id, failure: None, stage, opened: since, since, asked_for, failures_before });
+            let (id, failure, requester, is_void) = (self.ids.take(), None, None, false);
+            self.all.push(Slot {
+                id,
+                failure,
+                stage,
+                opened: since,
+                since,
+                asked_for,
+                requester,
+                is_void,
+                failures_before,
+            });
         }
     }
 

@@ -3,13 +3,16 @@
 mod machine;
 mod refresh;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use self::{machine::NoPrice, refresh::keep_fresh};
 use super::{
     Event, Fleet, Group,
     prices::{DEFAULT_CURRENCY, Market, Prices, Rates, Size},
 };
+
+/// About what a CPU costs an hour on the three clouds, in dollars.
+const USUAL_CPU_PRICE: f64 = 0.032;
 
 /// How one entry's live prices are doing, in one market.
 pub struct PriceHealth {
@@ -22,22 +25,34 @@ pub struct PriceHealth {
 
 /// The autoscaler's own price expander knows no currencies, so all that it is told is in one.
 impl Fleet {
-    pub fn has_prices(&self) -> bool {
-        let policy = self.policy();
-        policy.prices.is_some() || policy.overrides.iter().any(|it| it.price.is_some())
-    }
-
     /// `labelled` is the machine type in the node's own label.
     pub fn node_price(&self, group: Option<&Group>, labelled: Option<&str>) -> Result<f64, NoPrice> {
-        if let Some(group) = group {
-            return group.price_as(labelled, Some(&self.currency())).map(|price| price.hourly);
+        let Some(group) = group else {
+            let listed = labelled.and_then(|name| self.policy().prices.as_ref()?.listed(name, false));
+            return listed.ok_or(NoPrice::UnknownSize);
+        };
+        match (group.price_as(labelled, Some(&self.currency())), group.template()) {
+            (Ok(price), _) => Ok(price.hourly),
+            (Err(cause @ NoPrice::NotSold(_)), _) | (Err(cause), Err(_)) => Err(cause),
+            (Err(cause), Ok(template)) => Ok(self.estimate(group.id(), Size::of(&template.capacity), &cause)),
         }
-        let policy = self.policy();
-        labelled.and_then(|name| policy.prices.as_ref()?.listed(name, false)).ok_or(NoPrice::UnknownSize)
     }
 
-    pub fn pod_price(&self, requests: Size) -> Result<f64, NoPrice> {
-        self.pod_rates().price(requests).map_err(NoPrice::MissingRate)
+    pub fn pod_price(&self, requests: Size) -> f64 {
+        let price = self.pod_rates().price(requests);
+        price.unwrap_or_else(|rate| self.estimate("a pod", requests, &NoPrice::MissingRate(rate)))
+    }
+
+    /// That expander drops every option for which it lacks a price, so with none it would never scale up. An estimate
+    /// goes by size, at the rate of the dearest group that has a price, so that a guess is not preferred to it.
+    fn estimate(&self, what: &str, size: Size, cause: &NoPrice) -> f64 {
+        self.report_once(cause, |cause| Event::Unpriced { what: what.into(), cause });
+        let (rates, currency) = (self.pod_rates(), self.currency());
+        let rate_of = |group: &Arc<Group>| {
+            let worth = rates.worth(Size::of(&group.template().ok()?.capacity));
+            Some(group.price_as(None, Some(&currency)).ok()?.hourly / worth).filter(|rate| rate.is_finite())
+        };
+        rates.worth(size) * self.directory.all().iter().filter_map(rate_of).reduce(f64::max).unwrap_or(USUAL_CPU_PRICE)
     }
 
     /// Reports each cause of a missing price once, since the autoscaler asks again in every loop.

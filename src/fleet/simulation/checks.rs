@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{model::World, referee::Referee};
+use super::{Model, referee::Referee, server::Server};
 use crate::{
     cloud::{InstanceId, InstanceState},
-    fleet::{Fleet, Group, NodeKind, Phase, ledger::placeholder_group},
+    fleet::{Group, Listed, NodeKind, Phase, ledger::placeholder_group},
 };
 
 /// The placeholder ids that have been listed, by any server.
@@ -22,7 +22,7 @@ impl Placeholders {
     }
 }
 
-pub fn check_list(group: &Group, placeholders: &mut Placeholders, referee: &mut Referee) {
+pub fn check_list(group: &Group, placeholders: &mut Placeholders, referee: &mut Referee) -> Vec<Listed> {
     let (target, listed) = (group.target(), group.instances());
     if group.is_gone() {
         referee.violation(format_args!("the group was taken for gone"));
@@ -41,20 +41,27 @@ pub fn check_list(group: &Group, placeholders: &mut Placeholders, referee: &mut 
     }
     placeholders.retired.extend(placeholders.listed.difference(&ids).cloned());
     placeholders.listed = ids.into_iter().filter(|id| placeholder_group(id.as_str()).is_some()).collect();
+    listed
 }
 
-pub fn check_convergence(fleet: &Fleet, group: &Group, world: &mut World) {
+/// A machine that is reported as deleting, and that the cloud is not deleting.
+pub fn stuck_delete(server: &Server, model: &Model) -> Option<InstanceId> {
+    let (listed, state) = (server.group(model).instances(), &model.world().state);
+    let is_stuck = |it: &Listed| it.phase == Phase::Deleting && state.machine(&it.id).is_some_and(|it| it.counts());
+    listed.into_iter().find(is_stuck).map(|listed| listed.id)
+}
+
+pub fn difference_from_cloud(server: &Server, model: &Model) -> Option<String> {
+    let (group, state) = (server.group(model), &model.world().state);
     let ours = group.instances().into_iter().map(|listed| (listed.id, listed.phase == Phase::Running));
-    let theirs = world.state.machines.iter().map(|it| (it.id.clone(), it.state == InstanceState::Running));
+    let theirs = state.machines.iter().map(|it| (it.id.clone(), it.state == InstanceState::Running));
     let (ours, theirs): (HashSet<_>, HashSet<_>) = (ours.collect(), theirs.collect());
-    let (target, size) = (group.target(), world.state.size);
+    let (target, size) = (group.target(), state.size_with_machines());
     if ours != theirs || target != size {
-        world.referee.violation(format_args!("we report {target} {ours:?}, but the cloud has {size} {theirs:?}"));
-    }
-    if !theirs.iter().all(|(id, _)| fleet.group_for(id, NodeKind::Real).is_some()) {
-        world.referee.violation(format_args!("a machine has no group"));
-    }
-    if group.inspect(|ledger, _| ledger.has_promises()) {
-        world.referee.violation(format_args!("a promise is left in the ledger"));
+        Some(format!("we report {target} {ours:?}, but the cloud has {size} {theirs:?}"))
+    } else if !theirs.iter().all(|(id, _)| server.fleet.group_for(id, NodeKind::Real).is_some()) {
+        Some("a machine has no group".into())
+    } else {
+        group.inspect(|ledger, _| ledger.has_promises()).then(|| "a promise is left in the ledger".into())
     }
 }

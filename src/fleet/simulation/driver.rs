@@ -2,25 +2,27 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::{
     Faults, Kind, Model,
-    checks::{Placeholders, check_convergence, check_list},
+    calls::Calls,
+    checks::{Placeholders, check_list, difference_from_cloud, stuck_delete},
     model::sometimes,
-    referee::{SETTLED, Verdict},
+    referee::{Caller, Referee, Verdict},
     server::Server,
     state::MAX,
 };
-use crate::{
-    cloud::InstanceId,
-    fleet::{Doomed, Listed, NodeKind, Phase, ledger::placeholder_group},
-};
+use crate::fleet::{Listed, Phase, Requester};
 
 const STEPS: u32 = 80;
 
-/// Longer than any promise lives.
-const CALM: Duration = Duration::from_mins(22);
+/// By then a delete that the cloud will not make has been given up.
+const GIVE_UP: Duration = Duration::from_mins(12);
+
+/// Longer than a server watches its writes, and longer than any promise lives.
+const SHORTEST_CALM: Duration = Duration::from_mins(4);
+const LONGEST_CALM: Duration = Duration::from_mins(22);
 
 /// How long after a leader's end its lease passes to another.
 const LEASE: Duration = Duration::from_secs(15);
@@ -28,203 +30,270 @@ const LEASE: Duration = Duration::from_secs(15);
 /// A leader makes at least this many loops.
 const SHORTEST_LEAD: u32 = 5;
 
+/// The chances of what may happen at each step.
+struct Luck {
+    outsiders: f64,
+    evictions: f64,
+    updates: f64,
+    stockouts: f64,
+    denials: f64,
+    false_zeros: f64,
+    restarts: f64,
+    autoscaler_restarts: f64,
+    failovers: f64,
+    edits: f64,
+    drops: f64,
+    people: f64,
+}
+
 struct Driver {
     leader: Server,
     standby: Option<Server>,
-    /// When the leader became that, and how many loops it has made since.
-    lead: (Instant, u32),
+    /// How many loops the leader has made.
+    loops: u32,
+    last_loop: Instant,
     servers_started: usize,
+    luck: Luck,
     random: fastrand::Rng,
     calls: u64,
-    /// The autoscaler acts on a list that may be old.
-    cached: Vec<Listed>,
-    placeholders: Placeholders,
+    /// For each group, a list that may be old. An autoscaler's successor may name the same machines again.
+    cached: Vec<Vec<Listed>>,
+    placeholders: Vec<Placeholders>,
 }
 
-pub async fn run(seed: u64) -> Verdict {
-    let mut random = fastrand::Rng::with_seed(seed);
+impl Luck {
+    fn random(random: &mut fastrand::Rng) -> Self {
+        let mut sometimes = |most| sometimes(random, most);
+        let failovers = sometimes(0.08);
+        Self {
+            outsiders: sometimes(0.08),
+            evictions: sometimes(0.08),
+            updates: sometimes(0.1),
+            stockouts: sometimes(0.2),
+            denials: sometimes(0.02),
+            false_zeros: sometimes(0.04),
+            restarts: sometimes(0.08),
+            autoscaler_restarts: sometimes(0.1),
+            failovers,
+            edits: sometimes(0.15),
+            drops: sometimes(0.05),
+            // A person who writes through one replica while another leads is a second writer, as the outsiders are.
+            people: if failovers > 0.0 { 0.0 } else { sometimes(0.3) },
+        }
+    }
+}
+
+fn random_group(name: &'static str, kind: Kind, keeps_history: bool, random: &mut fastrand::Rng) -> Model {
     let min = random.u32(0..4);
-    let model = Model::new(Kind::of(seed), min, min + random.u32(0..6), random.u64(..));
-    model.world().faults = Faults::random(&mut random);
-    let [outsiders, evictions, updates, restarts, failovers, stockouts, edits, drops] =
-        [0.08, 0.08, 0.1, 0.08, 0.08, 0.2, 0.15, 0.05].map(|most| sometimes(&mut random, most));
+    let size = if random.u8(0..4) == 0 { 0 } else { min + random.u32(0..6) };
+    let model = Model::named(name, kind, min.min(size), size, random.u64(..));
+    let mut world = model.world();
+    (world.faults, world.referee.history) = (Faults::random(random), keeps_history.then(Vec::new));
+    if !kind.has_operations() {
+        world.protect([0.0, 0.0, 0.7, 1.0][random.usize(..4)]);
+    }
+    drop(world);
+    model
+}
+
+pub async fn run(seed: u64, keeps_history: bool) -> Verdict {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut models = vec![random_group("m", Kind::of(seed), keeps_history, &mut random)];
+    if random.u8(0..5) == 0 {
+        models.push(random_group("n", Kind::of(random.u64(..)), keeps_history, &mut random));
+    }
     let mut driver = Driver {
-        leader: Server::start(model.clone(), &mut random).await,
+        leader: Server::start(&models, 0, &mut random).await,
         standby: None,
-        lead: (Instant::now(), 0),
+        loops: 0,
+        last_loop: Instant::now(),
         servers_started: 1,
+        luck: Luck::random(&mut random),
         random,
         calls: 0,
-        cached: Vec::new(),
-        placeholders: Placeholders::default(),
+        cached: models.iter().map(|_| Vec::new()).collect(),
+        placeholders: models.iter().map(|_| Placeholders::default()).collect(),
     };
-    if failovers > 0.0 {
-        driver.standby = Some(driver.start_server().await);
+    if driver.luck.failovers > 0.0 {
+        driver.standby = Some(driver.start_server(&models).await);
     }
-
     for _ in 0..STEPS {
         sleep(Duration::from_millis(driver.random.u64(0..100).pow(2))).await;
-        if driver.random.f64() < restarts {
-            driver = driver.restart().await;
-        } else if driver.random.f64() < failovers && driver.lead.1 >= SHORTEST_LEAD {
-            driver = driver.fail_over().await;
-        }
+        driver = driver.change_of_lead().await;
         driver.refresh().await;
-        driver.reload(edits, drops).await;
-        driver.disturb(outsiders, evictions, updates, stockouts);
+        driver.reload().await;
+        models.iter().for_each(|model| driver.disturb(model));
         driver.request().await;
-        driver.check_list();
+        driver.check_lists();
     }
-    driver.standby = None;
-    model.world().calm_down();
-    sleep(CALM).await;
-    driver.check_list();
-    check_convergence(&driver.leader.fleet, &driver.leader.group(), &mut model.world());
-    model.world().referee.verdict()
+    driver.calm_down().await;
+    let mut verdict = Verdict::default();
+    models.iter().for_each(|model| model.world().referee.add_to(&mut verdict));
+    verdict.history.sort_by(|one, other| one[..8].cmp(&other[..8]));
+    verdict
 }
 
 impl Driver {
-    async fn start_server(&mut self) -> Server {
+    fn chance(&mut self, of: f64) -> bool {
+        self.random.f64() < of
+    }
+
+    async fn start_server(&mut self, models: &[Model]) -> Server {
         self.servers_started += 1;
-        Server::start(self.leader.model.for_server(self.servers_started - 1), &mut self.random).await
+        Server::start(models, self.servers_started - 1, &mut self.random).await
+    }
+
+    async fn change_of_lead(mut self) -> Self {
+        if self.chance(self.luck.restarts) {
+            return self.restart().await;
+        }
+        if self.chance(self.luck.failovers) && self.loops >= SHORTEST_LEAD {
+            self.fail_over().await;
+        } else if self.chance(self.luck.autoscaler_restarts) && self.loops > 0 {
+            self.leader.tell(|referee, _| referee.counts.autoscaler_restarts += 1);
+            self.leader.lose_autoscaler();
+            sleep(Duration::from_secs(self.random.u64(1..8))).await;
+            self.leader.tell(Referee::autoscaler_came);
+        }
+        self
     }
 
     async fn restart(mut self) -> Self {
-        let model = self.leader.model.for_server(self.servers_started);
+        let models = self.leader.models.clone();
+        self.leader.tell(|referee, _| {
+            referee.counts.restarts += 1;
+            referee.promises.server_killed();
+            referee.note(format_args!("the server restarts"));
+        });
         drop(self.leader);
-        model.world().referee.counts.restarts += 1;
-        model.world().referee.note(format_args!("the server restarts"));
         sleep(Duration::from_secs(self.random.u64(1..10))).await;
-        self.leader = Server::start(model, &mut self.random).await;
-        (self.servers_started, self.lead) = (self.servers_started + 1, (Instant::now(), 0));
+        self.leader = Server::start(&models, self.servers_started, &mut self.random).await;
+        (self.servers_started, self.loops) = (self.servers_started + 1, 0);
         self
     }
 
-    /// The leader's pod dies. If its server has nothing to send, only its autoscaler may die, and it stands by.
-    async fn fail_over(mut self) -> Self {
-        let Some(standby) = self.standby.take() else { return self };
-        let old = std::mem::replace(&mut self.leader, standby);
-        if self.random.bool() && !old.group().inspect(|ledger, _| ledger.has_promises()) {
-            self.placeholders.forget_listed();
-            self.standby = Some(old);
-        } else {
-            drop(old);
-            self.standby = Some(self.start_server().await);
-        }
-        self.leader.model.world().referee.counts.failovers += 1;
-        self.leader.model.world().referee.note(format_args!("server {} will take over", self.leader.model.server));
+    /// The leading autoscaler dies. Its server may live on, with whatever it has yet to send.
+    async fn fail_over(&mut self) {
+        let Some(standby) = self.standby.take() else { return };
+        let mut old = std::mem::replace(&mut self.leader, standby);
+        old.lose_autoscaler();
+        self.placeholders.iter_mut().for_each(Placeholders::forget_listed);
+        let (models, survivor) = (old.models.clone(), self.random.bool().then_some(old));
+        self.standby = Some(match survivor {
+            Some(old) => old,
+            None => self.start_server(&models).await,
+        });
+        self.leader.tell(|referee, server| {
+            referee.counts.failovers += 1;
+            referee.note(format_args!("server {server} will take over"));
+        });
         sleep(LEASE).await;
-        (self.lead, self.cached) = ((Instant::now(), 0), Vec::new());
-        self
+        self.leader.tell_events();
+        self.loops = 0;
     }
 
     async fn refresh(&mut self) {
-        let Server { model, fleet, .. } = &self.leader;
-        if self.lead.1 == 0 {
-            model.world().referee.mandate(model.server).leads_since = Some(Instant::now());
+        if self.loops == 0 {
+            self.leader.tell(Referee::autoscaler_came);
+            self.leader.tell(Referee::takes_over);
+        } else if self.last_loop.elapsed() > LEASE {
+            self.leader.tell(Referee::may_wait_again);
         }
-        self.lead.1 += 1;
-        fleet.refresh(None).await;
+        (self.loops, self.last_loop) = (self.loops + 1, Instant::now());
+        self.leader.fleet.refresh(&self.leader.autoscaler, None).await;
     }
 
-    async fn reload(&mut self, edits: f64, drops: f64) {
-        if self.random.f64() < edits {
+    async fn reload(&mut self) {
+        if self.chance(self.luck.edits) {
             self.leader.edit(&mut self.random);
-        } else if self.random.f64() < drops {
+        } else if self.chance(self.luck.drops) {
             let successor = self.random.bool().then_some(self.servers_started);
             self.servers_started += 1;
             self.leader.drop_and_select(successor, &mut self.random).await;
-            (self.lead.0, self.cached) = (Instant::now(), Vec::new());
         }
     }
 
-    fn disturb(&mut self, outsiders: f64, evictions: f64, updates: f64, stockouts: f64) {
-        let mut world = self.leader.model.world();
-        if self.random.f64() < outsiders {
+    fn disturb(&mut self, model: &Model) {
+        let mut world = model.world();
+        if self.chance(self.luck.outsiders) {
             let size = (world.state.size + self.random.u32(0..7)).saturating_sub(3).clamp(world.min, MAX);
             world.resize_externally(size);
         }
-        if self.random.f64() < evictions {
+        if self.chance(self.luck.evictions) {
             world.evict();
         }
-        if self.random.f64() < updates {
+        if self.chance(self.luck.updates) {
             world.roll();
         }
-        world.faults.sold_out ^= self.random.f64() < stockouts;
+        // Where the size counts machines that are being deleted, the list alone cannot tell what it is.
+        if self.chance(self.luck.false_zeros) && world.kind == Kind::SizeUnderEtag && !world.faults.lowers_size_last {
+            world.referee.sizes_read_as_zero();
+            world.faults.false_zero_until = Some(Instant::now() + Duration::from_secs(15));
+        }
+        world.faults.sold_out ^= self.chance(self.luck.stockouts);
+        world.faults.denies_launches ^= self.chance(self.luck.denials);
     }
 
     async fn request(&mut self) {
-        let group = self.leader.group();
-        if self.random.f64() < 0.7 {
-            self.cached = group.instances();
-        }
-        let amount = self.random.u32(1..4);
-        match self.random.u32(0..10) {
-            0..3 => {
-                let answer = group.increase(amount);
-                let referee = &mut self.leader.model.world().referee;
-                referee.note(format_args!("increase by {amount}: {answer:?}, target {}", group.target()));
-                if answer.is_ok() {
-                    referee.increase_accepted(self.leader.model.server, amount);
-                }
-            }
-            3..6 => self.delete(NodeKind::Real, amount, |listed| listed.phase != Phase::Creating).await,
-            6..8 => self.delete(NodeKind::CreateError, MAX, |listed| listed.failure.is_some()).await,
-            8 => self.delete(NodeKind::Unregistered, 1, |_| true).await,
-            _ => {
-                group.decrease(amount).unwrap();
-                self.leader.model.world().referee.note(format_args!("decrease by {amount}, target {}", group.target()));
-            }
-        }
-    }
-
-    /// An autoscaler waits minutes before it repeats a delete. On AWS, a server that has only just taken over cannot
-    /// tell that it is a repeat.
-    fn would_repeat_the_last_servers_delete(&self, id: &InstanceId) -> bool {
-        let world = self.leader.model.world();
-        !world.kind.has_operations()
-            && self.lead.0.elapsed() < SETTLED
-            && world.referee.last_to_send_delete(id).is_some_and(|server| server != self.leader.model.server)
-    }
-
-    async fn delete(&mut self, kind: NodeKind, most: u32, fits: impl Fn(&Listed) -> bool) {
-        let chosen = self.cached.iter().filter(|it| fits(it) && !self.would_repeat_the_last_servers_delete(&it.id));
-        let mut nodes: Vec<_> = chosen.map(|it| Doomed { id: it.id.clone(), kind }).collect();
-        self.random.shuffle(&mut nodes);
-        nodes.truncate(most as usize);
-        if nodes.is_empty() {
-            return;
+        self.leader.tell_events();
+        let (index, is_person) = (self.random.usize(..self.cached.len()), self.chance(self.luck.people));
+        // Now and then, a call names the other group's machines.
+        let named = if self.chance(0.05) { self.cached.len() - 1 - index } else { index };
+        if self.chance(0.7) {
+            self.cached[index] = self.leader.group(&self.leader.models[index]).instances();
         }
         self.calls += 1;
-        let Server { model, fleet, .. } = &self.leader;
-        for node in &nodes {
-            // Some turn out to be serving as nodes, and naming those in a clean-up does not count.
-            let is_serving = kind != NodeKind::Real
-                && self.random.f64() < 0.2
-                && placeholder_group(node.id.as_str()).is_none()
-                && fleet.note_joined(&node.id, "node").is_some();
-            if !is_serving {
-                model.world().referee.mandate(model.server).delete_asked(&node.id, self.calls);
-            }
-        }
-        // Many callers hang up before the answer.
-        let (group, patience) = (self.leader.group(), Duration::from_secs(self.random.u64(0..2) * 5));
-        let answer = timeout(patience, group.delete(&nodes, None)).await.ok();
-        let (ids, referee): (Vec<_>, _) = (nodes.iter().map(|node| &node.id).collect(), &mut model.world().referee);
-        referee.note(format_args!("delete {kind:?} {ids:?}: {answer:?}, target {}", group.target()));
-        for id in ids {
-            if matches!(answer, Some(Err(_))) && referee.last_to_send_delete(id) != Some(model.server) {
-                referee.mandate(model.server).withdraw_delete(id, self.calls);
-            }
+        let (server, person) = (&self.leader, Requester::default());
+        let (requester, caller) =
+            if is_person { (&person, Caller::Person) } else { (&server.autoscaler, Caller::Autoscaler) };
+        let (model, number, random) = (&server.models[index], self.calls, &mut self.random);
+        Calls { server, model, requester, caller, number, random }.make_one(&self.cached[named]).await;
+        server.fleet.hang_up(&person);
+    }
+
+    fn check_lists(&mut self) {
+        self.leader.tell_events();
+        for (model, placeholders) in self.leader.models.iter().zip(&mut self.placeholders) {
+            let (group, referee) = (self.leader.group(model), &mut model.world().referee);
+            let listed = check_list(&group, placeholders, referee);
+            let requests = &mut referee.server(model.server).requests;
+            listed.iter().filter(|it| it.phase != Phase::Deleting).for_each(|it| requests.reported_as_staying(&it.id));
         }
     }
 
-    fn check_list(&mut self) {
-        let (group, model) = (self.leader.group(), &self.leader.model);
-        let referee = &mut model.world().referee;
-        check_list(&group, &mut self.placeholders, referee);
-        for staying in group.instances().iter().filter(|listed| listed.phase != Phase::Deleting) {
-            referee.mandate(model.server).reported_as_staying(&staying.id);
+    async fn calm_down(&mut self) {
+        self.standby = None;
+        let models = self.leader.models.clone();
+        models.iter().for_each(|model| model.world().end_faults());
+        let given_up_by = Instant::now() + GIVE_UP;
+        while let Some((model, id)) = models.iter().find_map(|it| Some((it, stuck_delete(&self.leader, it)?))) {
+            if given_up_by < Instant::now() {
+                model.world().referee.violation(format_args!("the delete of {id:?} is never given up"));
+                break;
+            }
+            sleep(Duration::from_secs(30)).await;
+        }
+        models.iter().for_each(|model| model.world().free_machines());
+
+        // Failed launches also lapse by themselves, which takes longer.
+        let (began, cleans_up) = (Instant::now(), self.chance(0.8));
+        sleep(SHORTEST_CALM / 2).await;
+        for model in models.iter().filter(|_| cleans_up) {
+            let (server, caller, random) = (&self.leader, Caller::Autoscaler, &mut self.random);
+            let mut calls = Calls { server, model, requester: &server.autoscaler, caller, number: 0, random };
+            calls.clean_up(&server.group(model).instances()).await;
+        }
+        sleep(SHORTEST_CALM / 2).await;
+        while began.elapsed() < LONGEST_CALM
+            && models.iter().any(|it| difference_from_cloud(&self.leader, it).is_some())
+        {
+            sleep(Duration::from_mins(1)).await;
+        }
+        self.check_lists();
+        for model in &models {
+            let (difference, world) = (difference_from_cloud(&self.leader, model), &mut *model.world());
+            difference.inspect(|difference| world.referee.violation(format_args!("{difference}")));
+            world.referee.check_promises(&world.state);
         }
     }
 }

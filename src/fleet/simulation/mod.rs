@@ -3,6 +3,7 @@
 //! `OUTRIGGER_SEEDS=100000` runs that many seeds, and `OUTRIGGER_SEED=n` repeats one and prints its history. With both,
 //! the run starts at that seed.
 
+mod calls;
 mod checks;
 mod driver;
 mod model;
@@ -26,14 +27,14 @@ pub(super) use self::{
     state::Kind,
 };
 
-const DEFAULT_SEEDS: u64 = 300;
+const DEFAULT_SEEDS: u64 = 1000;
 
 /// A run stops once it has this many to show.
 const MOST_FAILURES: usize = 10;
 
-fn run(seed: u64) -> Verdict {
+fn run(seed: u64, keeps_history: bool) -> Verdict {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(driver::run(seed))
+    runtime.block_on(driver::run(seed, keeps_history))
 }
 
 #[test]
@@ -48,7 +49,7 @@ fn every_invariant_holds_on_every_seed() {
             && seeds.contains(&seed)
             && failures.lock().len() < MOST_FAILURES
         {
-            let verdict = catch_unwind(|| run(seed))
+            let verdict = catch_unwind(|| run(seed, count == 1))
                 .unwrap_or_else(|_| Verdict { violations: vec!["it panicked".into()], ..Verdict::default() });
             if count == 1 {
                 println!("{}", verdict.history.join("\n"));
@@ -61,7 +62,7 @@ fn every_invariant_holds_on_every_seed() {
     };
     thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
     let (total, mut failures) = (total.into_inner(), failures.into_inner());
-    failures.extend(total.above_ceilings(count));
+    failures.extend(total.above_ceilings(count).into_iter().filter(|_| count > 1));
     println!("{count} seeds: {total:#?}");
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
     assert!(count == 1 || total.writes > count, "the runs did too little to show anything");
@@ -70,6 +71,6 @@ fn every_invariant_holds_on_every_seed() {
 #[test]
 fn a_seed_always_plays_out_the_same() {
     for seed in 0..10 {
-        assert_eq!(run(seed).history, run(seed).history);
+        assert_eq!(run(seed, true).history, run(seed, true).history);
     }
 }

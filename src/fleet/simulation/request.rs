@@ -26,7 +26,10 @@ pub enum Ask {
     Delete(Vec<InstanceId>),
 }
 
+#[derive(Clone)]
 pub struct Read {
     pub began: Instant,
     pub shown: State,
+    /// It gave a size of zero in place of the one in `shown`.
+    pub has_false_size: bool,
 }

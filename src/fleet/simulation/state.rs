@@ -28,6 +28,7 @@ impl Kind {
         Self::ALL[seed as usize % Self::ALL.len()]
     }
 
+    /// All but AWS's.
     pub fn has_operations(self) -> bool {
         !matches!(self, Self::Size | Self::Launched)
     }
@@ -47,6 +48,8 @@ pub struct Machine {
     pub state: InstanceState,
     /// It is being deleted, but the size still counts it.
     pub lingers: bool,
+    /// The cloud never picks it to get down to the size.
+    pub is_protected: bool,
     pub stubborn: Option<Stubborn>,
 }
 
@@ -75,9 +78,8 @@ pub struct State {
     pub launching: u32,
     /// When the latest launch failed, if it did.
     pub failed_at: Option<Instant>,
-    /// How many times the size has changed, and how many launches have begun. They tell what a read has missed.
+    /// How many times the size has changed, which tells what a read has missed.
     pub size_changes: usize,
-    pub launches_begun: u32,
 }
 
 impl State {
@@ -87,6 +89,16 @@ impl State {
 
     pub fn machine(&self, id: &InstanceId) -> Option<&Machine> {
         self.machines.iter().find(|machine| machine.id == *id)
+    }
+
+    /// The machines that stay, and that the cloud could pick to get down to the size.
+    pub fn unprotected(&self) -> u32 {
+        self.machines.iter().filter(|machine| machine.counts() && !machine.is_protected).count() as u32
+    }
+
+    /// The lowest size that denies none of the machines, unless a surge accounts for all that are above it.
+    pub fn size_with_machines(&self) -> u32 {
+        if self.counted() > self.size + self.surge || self.size == 0 { self.counted() } else { self.size }
     }
 
     fn lingering(&self) -> u32 {

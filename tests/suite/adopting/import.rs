@@ -263,3 +263,16 @@ async fn what_cannot_be_imported_is_refused_with_its_cause_and_no_secret() {
         assert!(!ran.ok && ran.stdout.is_empty() && ran.stderr.contains(cause), "{manifest}: {ran:?}");
     }
 }
+
+#[tokio::test]
+async fn the_price_expander_comes_with_live_prices() {
+    for (expander, has_prices) in [("price", true), ("priority,price", true), ("least-waste", false)] {
+        let args = ["--cloud-provider=aws", "--nodes=0:1:a", "--expander", expander];
+        let container = json!({"name": "cluster-autoscaler", "image": "cluster-autoscaler:v1.35.0", "args": args});
+        let deployment = json!({"kind": "Deployment", "spec": {"template": {"spec": {"containers": [container]}}}});
+        let ran = piped(outrigger().args(["import", "-"]), deployment.to_string()).await;
+        assert_loads(&ran.stdout).await;
+        let config: Value = serde_saphyr::from_str(&ran.stdout).unwrap();
+        assert_eq!(config["prices"]["live"] == true, has_prices, "{ran:?}");
+    }
+}

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{POOL, pool, serve};
+use super::{POOL, pool};
 use crate::{
     fakes::{
         Backend, Fake,
-        aws::{BUILT_IN_POLICY, DISCOVERY, FakeAws, REGION, Role},
+        aws::{BUILT_IN_POLICY, DISCOVERY, FakeAws, LAUNCH_POLICY, LaunchingAws, REGION, Role},
     },
     support::{Server, outrigger, real},
 };
@@ -47,15 +47,24 @@ async fn grows_and_shrinks(server: &Server) {
 }
 
 #[tokio::test]
-async fn the_shipped_policy_is_enough_and_adds_one_read_to_the_built_in_one() {
+async fn the_shipped_policy_is_enough_and_adds_one_read_and_launching_to_the_built_in_one() {
     let policy: Value = serde_json::from_str(include_str!("../../../deploy/aws/policy.json")).unwrap();
-    let actions = policy["Statement"].as_array().unwrap().iter().flat_map(|rule| rule["Action"].as_array().unwrap());
-    let actions: Vec<_> = actions.map(|action| action.as_str().unwrap().to_owned()).collect();
+    let mut actions = Vec::new();
+    for rule in policy["Statement"].as_array().unwrap() {
+        let own = rule["Action"].as_array().cloned().unwrap_or_else(|| vec![rule["Action"].clone()]);
+        let own: Vec<_> = own.iter().map(|action| action.as_str().unwrap().to_owned()).collect();
+        let only_reads = own.iter().all(|action| action.contains(":Describe") || action.contains(":Get"));
+        assert!(only_reads || rule["Condition"].is_object(), "{rule}");
+        actions.extend(own);
+    }
     let added: Vec<_> = actions.iter().filter(|action| !BUILT_IN_POLICY.contains(&action.as_str())).collect();
-    assert_eq!((added, actions.len()), (vec![&"ec2:DescribeAvailabilityZones".to_owned()], BUILT_IN_POLICY.len() + 1));
+    assert_eq!(added, [&["ec2:DescribeAvailabilityZones"], &LAUNCH_POLICY[..]].concat());
+    assert_eq!(actions.len(), BUILT_IN_POLICY.len() + added.len());
 
-    let (_aws, server) = serve(&[pool()], |account| account.policy = actions.into_iter().collect()).await;
-    grows_and_shrinks(&server).await;
+    let aws = LaunchingAws::start(&[pool()]).await;
+    aws.0.edit(|account| account.policy = actions.into_iter().collect());
+    grows_and_shrinks(&Server::on(&aws).await).await;
+    assert_eq!((aws.0.calls("LaunchInstances"), aws.0.calls("SetDesiredCapacity")), (1, 0));
 }
 
 #[tokio::test]

@@ -80,7 +80,9 @@ impl Moto {
     }
 
     async fn serve(&self) -> Server {
-        let flags = ["--cloud-provider", "aws", "--node-group-auto-discovery", &format!("asg:tag={TAG}")];
+        // moto has no LaunchInstances.
+        let flags =
+            ["--cloud-provider=aws", "--grow-by=resize", "--node-group-auto-discovery", &format!("asg:tag={TAG}")];
         let env = [
             ("AWS_ENDPOINT_URL", self.url.as_str()),
             ("AWS_REGION", REGION),

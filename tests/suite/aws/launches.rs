@@ -16,6 +16,10 @@ use crate::{
 
 const NO_SPOT: &str = "There is no Spot capacity available that matches your request. Launching EC2 instance failed.";
 
+fn protect_all(account: &mut Account) {
+    account.group(POOL).protect().fields["NewInstancesProtectedFromScaleIn"] = json!(true);
+}
+
 #[tokio::test]
 async fn a_spot_shortage_shows_as_one_failed_instance_in_awss_words() {
     let (_aws, server) = serve(&[pool()], |account| account.group(POOL).limit = Some((0, NO_SPOT.into()))).await;
@@ -46,7 +50,7 @@ async fn a_failure_shows_although_awss_clock_is_behind_ours() {
 
 #[tokio::test]
 async fn a_placeholder_that_has_since_been_filled_is_not_given_back() {
-    let (aws, server) = serve(&[pool().size(5).limit(3, Shortage::Stockout)], |_| {}).await;
+    let (aws, server) = serve(&[pool().size(5).limit(3, Shortage::Stockout)], protect_all).await;
     let failed = server.failed(POOL, 2).await;
     aws.edit(|account| account.group(POOL).launch());
     server.clean_up(POOL, &failed).await.unwrap();
@@ -59,7 +63,7 @@ async fn a_placeholder_that_has_since_been_filled_is_not_given_back() {
 
 #[tokio::test]
 async fn a_launch_that_no_description_shows_yet_keeps_its_capacity() {
-    let (aws, server) = serve(&[pool().size(3).limit(1, Shortage::Stockout)], |_| {}).await;
+    let (aws, server) = serve(&[pool().size(3).limit(1, Shortage::Stockout)], protect_all).await;
     let failed = server.failed(POOL, 2).await;
     aws.edit(|account| account.group(POOL).launch_unseen());
     server.clean_up(POOL, &failed).await.unwrap();
@@ -73,7 +77,8 @@ async fn a_launch_that_no_description_shows_yet_keeps_its_capacity() {
 #[tokio::test]
 async fn a_launch_that_slips_in_has_its_capacity_restored_before_aws_scales_in() {
     let groups = [pool().size(7).limit(6, Shortage::Stockout)];
-    let (aws, server) = serve(&groups, |account| account.group(POOL).scale_in_delay = Duration::from_secs(20)).await;
+    let (aws, server) =
+        serve(&groups, |account| account.group(POOL).protect().scale_in_delay = Duration::from_secs(20)).await;
     let failed = server.failed(POOL, 1).await;
     let slips_in = Fault::After(Box::new(|account| account.group(POOL).launch()));
     aws.edit(|account| account.next("SetDesiredCapacity", slips_in));
@@ -85,20 +90,32 @@ async fn a_launch_that_slips_in_has_its_capacity_restored_before_aws_scales_in()
 }
 
 #[tokio::test]
-async fn a_launch_that_slips_in_is_seen_in_the_activities_before_it_is_listed() {
-    let groups = [pool().size(7).limit(6, Shortage::Stockout)];
-    let (aws, server) = serve(&groups, |account| account.group(POOL).scale_in_delay = Duration::from_secs(20)).await;
-    let failed = server.failed(POOL, 1).await;
-    let slips_in = Fault::After(Box::new(|account| account.group(POOL).launch_unseen()));
-    aws.edit(|account| account.next("SetDesiredCapacity", slips_in));
-    server.clean_up(POOL, &failed).await.unwrap();
-    until("the size is restored", async || resizes(&aws) == [6, 7]).await;
+async fn capacity_is_not_given_back_beside_a_machine_that_aws_could_pick_and_is_used_again() {
+    let (aws, server) = serve(&[pool().size(2).limit(1, Shortage::Stockout)], |_| {}).await;
+    server.clean_up(POOL, &server.failed(POOL, 1).await).await.unwrap();
+    server.written(POOL).await;
+    server.refreshed().await;
+    assert_eq!((resizes(&aws), server.target(POOL).await), (vec![], 1));
+    assert_eq!(server.metric("outrigger_group_gap", &[]).await, Some(1.0));
+
+    server.increase(POOL, 1).await.unwrap();
+    aws.edit(|account| account.group(POOL).limit = None);
+    server.running(POOL, 2).await;
+    assert_eq!((truth(&aws).size, server.metric("outrigger_group_gap", &[]).await), (2, Some(0.0)));
+}
+
+#[tokio::test]
+async fn a_group_that_fails_from_zero_gets_all_its_capacity_back() {
+    let (aws, server) = serve(&[pool().limit(0, Shortage::Stockout)], |_| {}).await;
+    server.increase(POOL, 2).await.unwrap();
+    server.clean_up(POOL, &server.failed(POOL, 2).await).await.unwrap();
+    until("the size is lowered", async || resizes(&aws) == [2, 0]).await;
 }
 
 #[tokio::test]
 async fn capacity_is_given_back_down_to_the_minimum_and_the_rest_written_off() {
     let (aws, server) =
-        serve(&[GroupSpec { min: 30, max: 40, ..pool() }.size(35).limit(1, Shortage::Quota)], |_| {}).await;
+        serve(&[GroupSpec { min: 30, max: 40, ..pool() }.size(35).limit(1, Shortage::Quota)], protect_all).await;
     let failed = server.failed(POOL, 34).await;
     server.clean_up(POOL, &failed).await.unwrap();
     assert_eq!(server.target(POOL).await, 1);
@@ -111,6 +128,7 @@ async fn capacity_is_given_back_down_to_the_minimum_and_the_rest_written_off() {
 #[tokio::test]
 async fn without_activities_no_failure_is_made_up_and_no_size_lowered() {
     let (aws, server) = serve(&[pool().size(2).limit(1, Shortage::Stockout)], |account| {
+        protect_all(account);
         account.policy.remove("autoscaling:DescribeScalingActivities");
     })
     .await;

@@ -1,4 +1,4 @@
-//! Growing by name, with `growBy: launch`.
+//! Growing by name, which is the default.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::{
         Backend, GroupSpec, Shortage,
         aws::{Account, DISCOVERY, FakeAws, Fault, LAUNCH_POLICY, LaunchingAws},
     },
-    support::{OUT_OF_RESOURCES, Server, outrigger, real, repository_file, until},
+    support::{OUT_OF_RESOURCES, Server, outrigger, real, until},
 };
 
 crate::contract::suite!(LaunchingAws, over_http);
@@ -32,7 +32,8 @@ fn launches(aws: &FakeAws) -> Vec<String> {
 }
 
 fn spread(account: &mut Account) {
-    account.group(POOL).zones = ZONES.map(String::from).into();
+    let group = account.group(POOL);
+    (group.zones, group.suspended) = (ZONES.map(String::from).into(), vec!["AZRebalance"]);
 }
 
 #[tokio::test]
@@ -156,6 +157,7 @@ async fn check_says_which_way_each_group_grows_and_why() {
         account.group("mixed").mix(json!([])).fields["MixedInstancesPolicy"]["InstancesDistribution"] =
             json!({"OnDemandPercentageAboveBaseCapacity": 50});
         account.group("warm").fields["WarmPoolConfiguration"] = json!({"MinSize": 1});
+        account.group("warm").fields["NewInstancesProtectedFromScaleIn"] = json!(true);
     });
     let report = async |flags: &[&str]| {
         let mut check = outrigger();
@@ -166,16 +168,20 @@ async fn check_says_which_way_each_group_grows_and_why() {
             .env("AWS_ENDPOINT_URL", aws.entry()["endpoint"].as_str().unwrap());
         String::from_utf8(check.output().await.unwrap().stdout).unwrap()
     };
-    let (launching, by_default) = (report(&["--grow-by=Launch"]).await, report(&[]).await);
-    for line in ["allowed to: pool", "not a launch configuration: old", "on-demand machines: mixed", "warm pool: warm"]
-    {
-        let how = if line.ends_with("pool") { "growing by launch" } else { "growing by resize" };
-        assert!(launching.lines().any(|it| it.starts_with(how) && it.ends_with(line)), "{line}:\n{launching}");
+    let (by_default, launching) = (report(&[]).await, report(&["--grow-by=Launch"]).await);
+    for (start, end) in [
+        ("growing by launch", "the role does: pool"),
+        ("growing by resize", "not a launch configuration: old"),
+        ("growing by resize", "on-demand machines: mixed"),
+        ("growing by resize", "warm pool: warm"),
+        ("exposed to a terminate that", "scale-in protection would close: pool"),
+        ("exposed to a terminate or a size", "scale-in protection would close: mixed, old"),
+    ] {
+        assert!(by_default.lines().any(|it| it.starts_with(start) && it.ends_with(end)), "{end}:\n{by_default}");
     }
-    assert!(
-        by_default.contains("growing by resize, because growBy is not launch: mixed, old, pool, warm"),
-        "{by_default}"
-    );
+    let warnings = |report: &str| report.matches("it grows by resize, not by launch").count();
+    assert_eq!((warnings(&by_default), warnings(&launching)), (0, 3));
+    assert!(report(&["--grow-by=resize"]).await.contains("because growBy says so: mixed, old, pool, warm"));
 }
 
 #[tokio::test]
@@ -188,11 +194,35 @@ async fn a_refused_batch_fails_none_of_its_other_machines() {
     assert_eq!((server.running(POOL, 1).await, truth(&aws).victims), (machines[..1].to_vec(), vec![]));
 }
 
-#[test]
-fn the_shipped_policy_has_just_the_rights_that_launching_takes() {
-    let text = std::fs::read_to_string(repository_file("deploy/aws/policy-launch.json")).unwrap();
-    let policy: serde_json::Value = serde_json::from_str(&text).unwrap();
-    let statements = policy["Statement"].as_array().unwrap();
-    assert_eq!(statements.iter().map(|statement| &statement["Action"]).collect::<Vec<_>>(), LAUNCH_POLICY);
-    assert!(statements.iter().all(|statement| statement["Condition"].is_object()));
+#[tokio::test]
+async fn a_group_whose_own_settings_a_launch_would_override_grows_by_resize() {
+    let strategy = |name| json!({"AvailabilityZoneDistribution": {"CapacityDistributionStrategy": name}});
+    let shift = json!({"AvailabilityZoneImpairmentPolicy": {"ZonalShiftEnabled": true}});
+    for (fields, rebalances, sizes) in [
+        (strategy("balanced-best-effort"), false, vec![]),
+        (strategy("balanced-best-effort"), true, vec![3]),
+        (strategy("balanced-only"), false, vec![3]),
+        (strategy("reservations-then-balanced"), false, vec![3]),
+        (shift, false, vec![3]),
+    ] {
+        let (aws, server) = serve(&[pool()], |account| {
+            spread(account);
+            account.group(POOL).suspended.retain(|_| !rebalances);
+            account.group(POOL).fields.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        })
+        .await;
+        server.increase(POOL, 3).await.unwrap();
+        server.running(POOL, 3).await;
+        assert_eq!((launches(&aws).is_empty(), resizes(&aws)), (!sizes.is_empty(), sizes), "{fields} {rebalances}");
+    }
+}
+
+#[tokio::test]
+async fn a_terminate_that_crosses_its_machines_eviction_costs_no_other_machine() {
+    let (aws, server) = serve(&[pool().size(3)], |it| it.group(POOL).scale_in_delay = Duration::from_secs(20)).await;
+    let machines = server.running(POOL, 3).await;
+    aws.edit(|account| account.next(TERMINATE, Fault::After(Box::new(|it| it.group(POOL).evict(2)))));
+    server.delete(POOL, [real(&machines[2])]).await.unwrap();
+    until("the size is raised for the replacement", async || resizes(&aws) == [3]).await;
+    assert_eq!((&server.running(POOL, 3).await[..2], truth(&aws).victims), (&machines[..2], vec![]));
 }

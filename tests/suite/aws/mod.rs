@@ -8,6 +8,7 @@ mod interop;
 mod launches;
 mod launching;
 mod mixed;
+mod outliving;
 mod prices;
 mod real_nodes;
 mod replies;

@@ -285,8 +285,8 @@ async fn chinas_prices_are_in_yuan_and_never_compared_with_dollars() {
     let server = Server::start(&config, &aws.env()).await;
     for (group, hourly) in [(POOL, 0.096), (SPOT, 0.04)] {
         until_live(&server, group, hourly).await;
-        let refusal = node_price(&server, template_of(group)).await.unwrap_err();
-        assert!(refusal.message().contains("in CNY, which is never compared with USD"), "{refusal}");
+        assert_ne!(node_price(&server, template_of(group)).await.unwrap(), 2.0 * hourly);
+        server.until_logged("in CNY, which is never compared with USD").await;
     }
 }
 

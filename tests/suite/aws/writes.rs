@@ -159,7 +159,7 @@ async fn a_resize_that_lands_after_its_repeat_undoes_no_later_increase() {
 }
 
 #[tokio::test]
-async fn a_new_server_waits_until_reads_show_what_the_last_one_wrote_but_deletes_at_once() {
+async fn a_new_server_waits_until_reads_show_what_the_last_one_wrote() {
     let (aws, old) = serve(&[pool().size(5)], |account| account.lag = Duration::from_secs(8)).await;
     let machines = old.running(POOL, 5).await;
     old.increase(POOL, 4).await.unwrap();
@@ -170,9 +170,9 @@ async fn a_new_server_waits_until_reads_show_what_the_last_one_wrote_but_deletes
     let new = Server::spawn(Some(&config), &["--startup-wait=9s"], &aws.env()).await.ready().await;
     new.increase(POOL, 1).await.unwrap();
     new.delete(POOL, [real(&machines[0])]).await.unwrap();
-    assert_eq!(terminates(&aws), 1);
-    until("the increase is sent", async || resizes(&aws).len() == 2).await;
-    assert_eq!((resizes(&aws), truth(&aws).victims), (vec![9, 9], vec![]));
+    assert_eq!(terminates(&aws), 0);
+    until("the increase is sent", async || resizes(&aws).len() == 2 && terminates(&aws) == 1).await;
+    assert_eq!((truth(&aws).size, truth(&aws).victims), (9, vec![]));
 }
 
 #[tokio::test]
@@ -244,4 +244,47 @@ async fn one_reply_without_the_group_drops_no_delete_and_a_group_that_is_gone_te
     aws.edit(|account| account.group(POOL).fields["Status"] = json!("Delete in progress"));
     server.until_logged("gave up deleting").await;
     assert_eq!(server.metric("outrigger_group_deletes_abandoned_total", &[]).await, Some(1.0));
+}
+
+#[tokio::test]
+async fn a_new_server_does_not_repeat_a_terminate_that_reads_do_not_show_yet() {
+    let (aws, old) = serve(&[pool().size(3)], |account| {
+        (account.lag, account.group(POOL).stall_at) = (Duration::from_secs(6), Some("Terminating"));
+    })
+    .await;
+    let machines = old.running(POOL, 3).await;
+    old.delete(POOL, [real(&machines[0])]).await.unwrap();
+    old.kill().await;
+
+    let config = json!({"clouds": [aws.entry()]}).to_string();
+    let new = Server::spawn(Some(&config), &["--startup-wait=7s"], &aws.env()).await.ready().await;
+    new.delete(POOL, [real(&machines[0])]).await.unwrap();
+    new.written(POOL).await;
+    assert_eq!((terminates(&aws), truth(&aws).size), (1, 2));
+}
+
+#[tokio::test]
+async fn a_size_that_overwrites_someone_elses_raise_is_raised_again_before_aws_scales_in() {
+    let (aws, server) = serve(&[pool().size(3)], |it| it.group(POOL).scale_in_delay = Duration::from_secs(20)).await;
+    // As the reads would show it, had an upgrade raised the size to 7 just before ours set it to 4.
+    let upgrade = Fault::After(Box::new(|account| (0..4).for_each(|_| account.group(POOL).launch())));
+    aws.edit(|account| account.next("SetDesiredCapacity", upgrade));
+    server.increase(POOL, 1).await.unwrap();
+    until("the size is raised", async || resizes(&aws) == [4, 7]).await;
+    assert_eq!((server.running(POOL, 7).await.len(), truth(&aws).victims), (7, vec![]));
+}
+
+#[tokio::test]
+async fn an_increase_adds_to_the_machines_above_the_size_unless_aws_says_that_they_replace_others() {
+    for (is_refresh, size) in [(true, 3), (false, 4)] {
+        let (aws, server) = serve(&[pool().size(2)], |account| match account.group(POOL) {
+            group if is_refresh => group.refresh_one(),
+            group => group.protect().add_machine("InService").is_protected = true,
+        })
+        .await;
+        server.running(POOL, 3).await;
+        server.increase(POOL, 1).await.unwrap();
+        server.written(POOL).await;
+        assert_eq!(resizes(&aws), [size]);
+    }
 }

@@ -7,7 +7,7 @@ use super::pool_of;
 use crate::{
     fakes::{
         Backend, GroupSpec,
-        azure::{Call, Ending, FakeAzure, Fault, Write},
+        azure::{Call, Ending, FakeAzure, Fault, Provisioning, Write},
     },
     support::{Creating, OTHER, OUT_OF_RESOURCES, Server, real, until},
 };
@@ -218,4 +218,47 @@ async fn evicted_spot_vms_leave_the_target_and_are_not_bought_again() {
     server.increase("pool", 1).await.unwrap();
     server.running("pool", 8).await;
     assert_eq!(azure.set("pool").patches(), [8]);
+}
+
+#[tokio::test]
+async fn a_capacity_that_reads_as_zero_beside_running_vms_is_not_built_on() {
+    let azure = pool_of(4).await;
+    azure.set("pool").overlay = json!({"sku": {"capacity": 0}, "properties": {"overprovision": true}});
+    let server = Server::on(&azure).await;
+    assert_eq!(server.target("pool").await, 4);
+    server.increase("pool", 1).await.unwrap();
+    until("it is sent", async || !azure.set("pool").patches().is_empty()).await;
+    let set = azure.set("pool");
+    assert_eq!((set.patches(), set.truth().victims), (vec![5], vec![]));
+}
+
+#[tokio::test]
+async fn the_spare_vms_of_overprovisioning_count_for_neither_the_target_nor_an_increase() {
+    let azure = pool_of(2).await;
+    {
+        let mut set = azure.set("pool");
+        (set.overlay, set.stalled) = (json!({"properties": {"overprovision": true}}), true);
+        set.model.vms.extend([(90, Provisioning::Creating), (91, Provisioning::Creating)]);
+    }
+    let server = Server::on(&azure).await;
+    assert_eq!(server.target("pool").await, 2);
+    server.increase("pool", 1).await.unwrap();
+    until("it is sent", async || !azure.set("pool").patches().is_empty()).await;
+    assert_eq!((server.target("pool").await, azure.set("pool").patches()), (3, vec![3]));
+}
+
+#[tokio::test]
+async fn an_increase_waits_for_a_delete_that_may_yet_fail() {
+    let azure = pool_of(5).await;
+    let server = Server::on(&azure).await;
+    let ids = server.running("pool", 5).await;
+    azure.set("pool").stalled = true;
+    azure.set("pool").endings.push_back(Ending::Failed(("InternalExecutionError", "An internal error.")));
+    server.delete("pool", ids[..3].iter().map(|id| real(id))).await.unwrap();
+    server.increase("pool", 1).await.unwrap();
+    server.refreshed().await;
+    server.refreshed().await;
+    assert_eq!(azure.set("pool").patches(), [0; 0]);
+    azure.set("pool").stalled = false;
+    assert_eq!((&server.running("pool", 3).await[..2], azure.set("pool").truth().victims), (&ids[3..], vec![]));
 }

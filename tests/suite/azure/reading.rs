@@ -31,7 +31,7 @@ async fn a_node_that_lowers_the_groups_name_inside_the_sets_teaches_its_spelling
     let listed = server.running("mc_shop_eu-POOL", 1).await.remove(0);
     let on_node = listed.replace("MC_Shop_EU", "mc_shop_eu");
     assert_ne!(listed, on_node);
-    assert_eq!(server.group_for(real(&on_node)).await.as_deref(), Some("mc_shop_eu-POOL"));
+    assert_eq!(server.joins(real(&on_node)).await.as_deref(), Some("mc_shop_eu-POOL"));
     assert_eq!(server.running("mc_shop_eu-POOL", 1).await, [on_node.as_str()]);
     server.delete("mc_shop_eu-POOL", [real(&on_node)]).await.unwrap();
     server.running("mc_shop_eu-POOL", 0).await;
@@ -126,7 +126,7 @@ async fn watching_a_set_grow_spares_its_own_bucket() {
     let server = Server::start(&json!({"refreshInterval": "1m", "clouds": [azure.entry()]}), &azure.env()).await;
     server.increase("pool", 2).await.unwrap();
     server.running("pool", 2).await;
-    assert_eq!(azure.count(Call::GetScaleSet), 1);
+    assert_eq!(azure.count(Call::GetScaleSet), 2, "one before the write, and one after");
 }
 
 #[tokio::test]

@@ -113,7 +113,7 @@ pub async fn a_minimum_that_cannot_be_launched_is_cleaned_up_once<B: Backend>() 
 pub async fn a_serving_node_is_never_cleaned_up<B: Backend>() {
     let (cloud, server, id) = serve::<B>(GroupSpec::new("pool").size(2)).await;
     let machines = server.running(&id, 2).await;
-    server.group_for(real(&machines[0])).await;
+    server.joins(real(&machines[0])).await;
     for (machine, reason) in [(0, "create-error"), (0, "unregistered"), (1, "create-error")] {
         server.delete(&id, [made_up(&machines[machine], reason)]).await.unwrap();
     }

@@ -20,8 +20,7 @@ pub async fn a_group_whose_entry_changes_keeps_its_ledger<B: Fake>() {
     let placeholders = server.instances(&id).await;
 
     let mut entry = cloud.entry();
-    let unused_key = if entry["nodes"].is_null() { "nodes" } else { "autoDiscovery" };
-    entry[unused_key] = json!([]);
+    entry["priceEndpoint"] = json!("http://127.0.0.1:1");
     reconfigure(&server, entry).await;
     server.event("", "reloaded", "changed the entry").await;
     assert_eq!(server.instances(&id).await, placeholders);

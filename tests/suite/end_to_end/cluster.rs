@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::{
     process::{Child, Command},
-    time::sleep,
+    time::{Instant, sleep},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -48,6 +48,8 @@ pub struct Setup {
     pub env: Vec<(String, String)>,
     /// How the kubelets learn of machines. With `None`, no machine ever joins.
     pub kubelets: Option<Client>,
+    /// How long a node is there before it is Ready.
+    pub slow_boot: Duration,
     /// For the priority expander.
     pub priorities: Option<Value>,
 }
@@ -59,6 +61,7 @@ impl Setup {
             env: Vec::new(),
             flags: flags.iter().map(ToString::to_string).collect(),
             kubelets: Some(Client::clone(server)),
+            slow_boot: Duration::ZERO,
             priorities: None,
         }
     }
@@ -78,7 +81,8 @@ impl Setup {
                 json!({"metadata": {"name": "cluster-autoscaler-priority-expander"}, "data": {"priorities": text}});
             api.create("/api/v1/namespaces/kube-system/configmaps", &map).await.unwrap();
         }
-        let play = |client: &Client| AbortOnDropHandle::new(tokio::spawn(play_kubelets(api, client.clone())));
+        let play =
+            |client: &Client| AbortOnDropHandle::new(tokio::spawn(play_kubelets(api, client.clone(), self.slow_boot)));
         cluster._kubelets = self.kubelets.as_ref().map(play);
         cluster.add_autoscaler(&self);
         cluster.after_loops(1).await;
@@ -185,16 +189,30 @@ impl Cluster {
         }
     }
 
+    /// How many nodes the autoscaler has marked as about to be deleted.
+    pub async fn tainted_nodes(&self) -> usize {
+        let is_tainted = |node: &&Value| node["spec"]["taints"].to_string().contains("ToBeDeletedByClusterAutoscaler");
+        self.api.list(NODES).await.iter().filter(is_tainted).count()
+    }
+
     pub async fn nodes(&self, count: usize) {
         until(&format!("there are {count} nodes"), async || self.api.list(NODES).await.len() == count).await;
     }
 }
 
 /// Makes each running machine a Ready node shaped like its group's template, until the machine goes.
-async fn play_kubelets(api: Arc<ControlPlane>, client: Client) {
+async fn play_kubelets(api: Arc<ControlPlane>, client: Client, slow_boot: Duration) {
     let (mut nodes, mut registered) = (HashMap::<String, String>::new(), 0);
+    let mut starting = Vec::<(String, Instant)>::new();
     loop {
         sleep(Duration::from_millis(300)).await;
+        for (name, _) in starting.extract_if(.., |(_, since)| since.elapsed() >= slow_boot).collect::<Vec<_>>() {
+            let change = json!({"spec": {"taints": null}, "status": {"conditions": [ready()]}}).to_string();
+            for part in ["/status", ""] {
+                let patch = api.request(Method::PATCH, &format!("{NODES}/{name}{part}")).body(change.clone());
+                ControlPlane::send(patch.header("content-type", "application/merge-patch+json")).await.unwrap();
+            }
+        }
         // The server may be restarting.
         let Ok(machines) = machines(&client).await else { continue };
         for (_, name) in nodes.extract_if(|id, _| !machines.contains_key(id)).collect::<Vec<_>>() {
@@ -206,7 +224,14 @@ async fn play_kubelets(api: Arc<ControlPlane>, client: Client) {
             {
                 registered += 1;
                 let name = format!("node-{registered}");
-                api.create(NODES, &node(&name, id, template)).await.unwrap();
+                let mut node = node(&name, id, template);
+                if !slow_boot.is_zero() {
+                    node["status"]["conditions"][0]["status"] = json!("False");
+                    // As the node controller would, for the scheduler goes by taints alone.
+                    node["spec"]["taints"] = json!([{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]);
+                    starting.push((name.clone(), Instant::now()));
+                }
+                api.create(NODES, &node).await.unwrap();
                 nodes.insert(id.clone(), name);
             }
         }

@@ -5,6 +5,7 @@ mod cost;
 mod families;
 mod no_template;
 mod on_call;
+mod safe_defaults;
 mod sold_out;
 
 use serde_json::{Value, json};

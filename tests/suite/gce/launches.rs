@@ -130,9 +130,11 @@ async fn deleting_part_of_a_waiting_bulk_does_not_cancel_the_rest() {
     let (gce, server, id) = short_pool(0, false, Mig::make_bulk).await;
     server.increase(&id, 2).await.unwrap();
     let failed = server.failed(&id, 2).await;
-    let refusal = server.clean_up(&id, &failed[..1]).await.unwrap_err();
-    assert!(refusal.message().contains("bulk creation is in progress"), "{refusal:?}");
+    server.clean_up(&id, &failed[..1]).await.unwrap();
+    server.written(&id).await;
     assert_eq!((gce.truth("pool").size, gce.calls("resize")), (2, 1), "the only resize is the one that grew it");
+    server.clean_up(&id, &failed[1..]).await.unwrap();
+    until_emptied(&gce, &server, &id).await;
 }
 
 #[tokio::test]

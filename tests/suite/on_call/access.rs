@@ -48,7 +48,7 @@ async fn a_bad_address_or_writer_is_refused_with_the_cause() {
         (&["--listen", &free, "--listen", ":0"], "is not loopback"),
         (&["--tls-writer", "autoscaler"], "--tls-cert"),
         (&[&pki.server_flags()[..], &["--tls-writer", &free]].concat(), "not one of the addresses"),
-        (&[&pki.server_flags()[..], &["--tls-writer", ""]].concat(), "--tls-writer"),
+        (&[&pki.server_flags()[..], &["--tls-writer", ""]].concat(), "--writer"),
     ];
     for (args, cause) in cases {
         let ran = run(&[&["serve", "--demo", "--admin-listen=127.0.0.1:0"], args].concat()).await;
@@ -76,7 +76,7 @@ async fn only_named_writers_change_anything() {
             [reader.increase("a", 1).await, reader.decrease("a", -1).await, reader.delete("a", [real(machine)]).await]
         {
             let status = refused.unwrap_err();
-            assert!(status.code() == Code::PermissionDenied && status.message().contains("--tls-writer"), "{status}");
+            assert!(status.code() == Code::PermissionDenied && status.message().contains("--writer"), "{status}");
         }
         assert_eq!(reader.group_for(real(machine)).await.as_deref(), Some("a"));
         reader.rpc().refresh(proto::RefreshRequest {}).await.unwrap();
@@ -90,7 +90,20 @@ async fn only_named_writers_change_anything() {
     for writer in [named("autoscaler", "anything"), named("anyone", "OPS.example.com"), Client::clone(&server)] {
         writer.increase("a", 1).await.unwrap();
     }
-    named("autoscaler", "anything").group_for(real(machine)).await.unwrap();
+    named("autoscaler", "anything").joins(real(machine)).await.unwrap();
     assert_eq!((server.target("a").await, &server.json(&["nodes", "a"]).await[0]["node"]), (4, &json!("node")));
     assert!(server.command(&["release", "a"]).await.ok);
+}
+
+#[tokio::test]
+async fn with_no_tls_a_socket_can_be_the_only_writer() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
+    let (socket, config) = (socket_in(&folder, "grpc.sock"), sim(json!([{"name": "a", "max": 9}])).to_string());
+    let args = ["--listen", &socket, "--writer", &socket, "--listen", &port];
+    let server = Server::spawn(Some(&config), &args, &[]).await.ready().await;
+    server.increase("a", 1).await.unwrap();
+    let probe = Client::plaintext(&port);
+    let refusal = probe.increase("a", 1).await.unwrap_err();
+    assert!(refusal.code() == Code::PermissionDenied && refusal.message().contains(&socket), "{refusal}");
+    assert_eq!(probe.target("a").await, 1);
 }

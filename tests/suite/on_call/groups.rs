@@ -88,7 +88,7 @@ async fn nodes_have_their_names_and_ages() {
     let server = Server::start(&sim(json!([{"name": "a", "max": 5, "size": 1, "stock": 2}])), &[]).await;
     server.increase("a", 2).await.unwrap();
     server.failed("a", 1).await;
-    server.group_for(proto::ExternalGrpcNode { name: "node-7".into(), ..real("sim://sim/a-2") }).await.unwrap();
+    server.joins(proto::ExternalGrpcNode { name: "node-7".into(), ..real("sim://sim/a-2") }).await.unwrap();
 
     let nodes = server.json(&["nodes", "a"]).await;
     let facts = |n: usize| (nodes[n]["node"].as_str(), nodes[n]["ageSeconds"].is_u64(), nodes[n]["isOlder"] == true);
@@ -136,7 +136,7 @@ async fn a_group_with_no_template_has_a_stand_in_until_it_has_a_node() {
     assert_eq!(node.status.unwrap().allocatable["pods"].string(), "0");
     assert!(node.metadata.unwrap().annotations["outrigger/no-template"].contains("its cpu is not known"));
 
-    server.group_for(real("sim://sim/blank-1")).await.unwrap();
+    server.joins(real("sim://sim/blank-1")).await.unwrap();
     assert_eq!(ask().await.unwrap_err().code(), Code::Unimplemented);
 }
 
@@ -151,5 +151,18 @@ async fn a_server_that_is_not_ready_says_why() {
             !ran.ok && ran.stderr.contains("not ready; sim: Unreachable")
         })
         .await;
+    }
+}
+
+#[tokio::test]
+async fn a_question_from_a_probe_changes_nothing_and_groups_says_that_no_autoscaler_has_called() {
+    let server = Server::start(&sim(json!([{"name": "a", "max": 5, "size": 1}])), &[]).await;
+    for (is_autoscaler, node) in [(false, json!(null)), (true, json!("node"))] {
+        if is_autoscaler {
+            server.refresh().await;
+        }
+        assert_eq!(server.group_for(real("sim://sim/a-1")).await.as_deref(), Some("a"));
+        assert_eq!(server.json(&["nodes", "a"]).await[0]["node"], node);
+        assert_eq!(server.command(&["groups"]).await.stdout.contains("no autoscaler has called"), !is_autoscaler);
     }
 }

@@ -214,3 +214,13 @@ async fn a_template_that_cannot_be_rebuilt_or_finished_says_so() {
     server.reconfigure(&config.to_string()).await;
     server.event("a", "template-failed", "its cpu is not known").await;
 }
+
+#[tokio::test]
+async fn a_value_that_changes_only_as_text_is_taken_up() {
+    let config = |value| format!("clouds: [{{provider: sim, groups: [{{name: a, max: 1, labels: {{v: {value}}}}}]}}]");
+    let server = Server::from_yaml(&config("1.1")).await;
+    for value in ["1.10", "1e3", "1000.0", "true", "True"] {
+        server.reconfigure(&config(value)).await;
+        until(value, async || server.template("a").await.unwrap().labels["v"] == value).await;
+    }
+}

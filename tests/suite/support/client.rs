@@ -77,6 +77,17 @@ impl Client {
         Some(reply.unwrap().into_inner().node_group.unwrap().id).filter(|id| !id.is_empty())
     }
 
+    /// Begins a loop, which makes this connection an autoscaler's.
+    pub async fn refresh(&self) {
+        self.rpc().refresh(proto::RefreshRequest {}).await.unwrap();
+    }
+
+    /// Asks about a node as an autoscaler does, which shows that it has joined.
+    pub async fn joins(&self, node: proto::ExternalGrpcNode) -> Option<String> {
+        self.refresh().await;
+        self.group_for(node).await
+    }
+
     pub async fn target(&self, id: &str) -> i32 {
         let reply = self.rpc().node_group_target_size(proto::NodeGroupTargetSizeRequest { id: id.into() }).await;
         reply.unwrap().into_inner().target_size
@@ -163,6 +174,7 @@ impl Client {
     /// The group's options, given defaults that are all zero.
     pub async fn options(&self, id: &str) -> Option<proto::NodeGroupAutoscalingOptions> {
         let request = proto::NodeGroupAutoscalingOptionsRequest { id: id.into(), defaults: Some(Default::default()) };
-        self.rpc().node_group_get_options(request).await.unwrap().into_inner().node_group_autoscaling_options
+        let reply = self.rpc().node_group_get_options(request).await.unwrap().into_inner();
+        reply.node_group_autoscaling_options.map(|options| Message::decode(options.as_slice()).unwrap())
     }
 }

@@ -28,7 +28,7 @@ fn deletes_go_ahead_until_the_group_is_gone_and_the_rest_are_then_reported() {
     case.delete("a b c", NodeKind::Real).unwrap();
     case.ledger.observe_gone(case.now, case.now);
     for answer in [Ok(Accepted::default()), Err(error(ErrorKind::Unknown))] {
-        assert!(matches!(case.ledger.next_step(None, case.now), Step::Write(_)));
+        assert!(matches!(case.step(), Step::Write(_)));
         case.answer(answer);
     }
     case.ledger.observe_gone(case.now, case.now);
@@ -61,7 +61,7 @@ fn a_size_below_the_machines_is_built_on_only_when_two_reads_agree() {
     for size in [0, 1] {
         assert_eq!((case.write_after(group(size, "a b c d")), case.ledger.target()), (None, 5));
     }
-    assert_eq!(case.write_after(group(1, "a b c d")), resize(1, 2));
+    assert_eq!(case.write_after(group(1, "a b c d")), resize(1, 5));
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn deletes_and_increases_take_turns() {
     case.accept();
     // More deletes would keep every read behind.
     assert_eq!(case.write_after(group(3, "a b c")), None);
-    assert_eq!(case.write_after(group(2, "b c")), resize(2, 3));
+    assert_eq!(case.write_after(group(2, "a- b c")), resize(2, 3));
     case.accept();
     case.increase(1);
     assert_eq!(case.write_after(group(3, "b c")), delete("b"));
@@ -134,7 +134,7 @@ fn a_busy_machine_holds_up_no_other_and_is_given_up_after_five_minutes() {
     assert_eq!(case.write_after(group(3, "a b c")), delete("b"));
     case.accept();
     case.increase(2);
-    assert_eq!(case.write_after(group(2, "a c")), resize(2, 4));
+    assert_eq!(case.write_after(group(2, "a b- c")), resize(2, 4));
     case.accept();
     case.wait(296);
     assert_eq!((case.write_after(group(4, "a c d e")), case.abandoned()), (delete("a"), String::new()));
@@ -170,7 +170,7 @@ fn each_machine_of_a_delete_has_its_own_outcome() {
     assert_eq!((case.abandoned(), case.shows()), ("b".into(), "2: a- b c- d- e".into()));
     assert_eq!(case.write_after(once_only(group(4, "b c d e"))), delete("c"));
     case.accept();
-    assert!(case.read(once_only(group(2, "b e"))) && !case.ledger.has_work());
+    assert_eq!((case.write_after(once_only(group(2, "b e"))), case.ledger.has_work()), (None, false));
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn a_delete_that_never_ends_holds_up_no_growth_whenever_the_size_falls() {
         case.answer(Ok(followed()));
         let delete = case.last_write;
         case.increase(2);
-        case.wait(30);
+        case.wait(45);
         assert_eq!(case.write_after(batching(group(size, "a- b c"))), resize(size, size + 2));
         case.accept();
         case.read(batching(group(size + 2, "a- b c d e")));
@@ -238,4 +238,22 @@ fn a_delete_whose_call_was_refused_is_not_tried_again() {
     case.wait(30);
     case.read(group(2, "a b"));
     assert_eq!((case.shows(), case.ledger.has_work()), ("2: a b".into(), false));
+}
+
+#[test]
+fn a_machine_that_comes_back_long_after_its_delete_was_accepted_is_reported() {
+    // The last is what a warm pool does when it launches the machine again.
+    for (reads, pause, abandoned) in
+        [(["a- b", "a- b", "a b"], 100, "a"), (["a- b", "b", "a b"], 40, "a"), (["a- b", "b", "a+ b"], 100, "")]
+    {
+        let mut case = Scenario::new(batching(group(2, "a b")));
+        case.delete("a", NodeKind::Real).unwrap();
+        case.write_after(batching(group(2, "a b")));
+        case.accept();
+        for (size, machines) in [1, 1, 2].into_iter().zip(reads) {
+            case.wait(pause);
+            case.read(batching(group(size, machines)));
+        }
+        assert_eq!(case.abandoned(), abandoned, "{reads:?}");
+    }
 }

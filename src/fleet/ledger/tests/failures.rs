@@ -52,10 +52,10 @@ fn a_failure_outlives_capacity_that_the_cloud_takes_back_before_or_after_it() {
 fn only_what_never_launched_is_given_back() {
     let mut case = two_failed();
     let cached = case.failed_ids();
-    case.read(group(3, "a b+"));
+    case.read(protected(3, "a b+"));
     case.delete(&cached, NodeKind::CreateError).unwrap();
-    assert_eq!(case.write_after(launching(group(3, "a b+"), 1)), None);
-    assert_eq!(case.write_after(failing(group(3, "a b+"), "second")), resize(3, 2));
+    assert_eq!(case.write_after(launching(protected(3, "a b+"), 1)), None);
+    assert_eq!(case.write_after(failing(protected(3, "a b+"), "second")), resize(3, 2));
     assert_eq!(case.shows(), "2: a b+");
 }
 
@@ -64,31 +64,41 @@ fn a_give_back_leaves_room_for_launches_under_way() {
     let mut case = two_failed();
     case.wait(40);
     case.clean_up();
-    assert_eq!(case.write_after(launching(group(3, "a"), 1)), resize(3, 2));
+    assert_eq!(case.write_after(launching(protected(3, "a"), 1)), resize(3, 2));
 }
 
 #[test]
-fn a_launch_that_slips_in_has_the_size_raised_again_but_only_so_far() {
-    let given_back = || {
-        let mut case = two_failed();
-        case.clean_up();
-        assert_eq!(case.write_after(failing(group(3, "a"), "first")), resize(3, 1));
+fn capacity_is_given_back_only_once_the_cloud_has_no_machine_to_pick() {
+    let mut case = two_failed();
+    case.clean_up();
+    case.wait(3600);
+    assert_eq!((case.write_after(failing(group(3, "a"), "first")), case.ledger.has_work()), (None, false));
+    let partly = GroupState { protected: 1, ..group(3, "a b+") };
+    assert_eq!((case.write_after(partly), case.ledger.written_off()), (None, 1));
+    case.delete("a b", NodeKind::Real).unwrap();
+    for (size, machines) in [(3, "a b+"), (2, "b+")] {
+        assert_eq!(case.write_after(group(size, machines)), delete(&machines[..1]));
         case.accept();
-        case
-    };
-    assert_eq!(given_back().write_after(group(1, "a b+ c+")), resize(1, 3));
+    }
+    assert_eq!(case.write_after(group(1, "a- b-")), resize(1, 0));
+}
 
-    let mut case = given_back();
-    assert_eq!(case.write_after(group(1, "a b+ c+ d+")), None, "more than we gave back is bad news");
-    assert_eq!(case.write_after(group(1, "a b+ c+ d+")), resize(1, 3));
+#[test]
+fn a_cloud_that_gives_up_only_on_everything_is_told_to_once_nothing_is_waited_for() {
+    let bulk = || GroupState { lowering: Lowering::OnlyToZero, ..launching(resizing(group(2, "")), 2) };
+    let mut case = Scenario::new(bulk());
+    for expected in [None, resize(2, 0)] {
+        case.ledger.decrease(1, case.now);
+        assert_eq!(case.write_after(bulk()), expected);
+    }
 }
 
 #[test]
 fn nothing_is_given_back_on_a_list_that_has_just_lost_a_machine() {
     let mut case = two_failed();
     case.clean_up();
-    assert_eq!(case.write_after(failing(group(3, ""), "first")), None);
-    assert_eq!(case.write_after(failing(group(3, "a"), "first")), resize(3, 1));
+    assert_eq!(case.write_after(failing(protected(3, ""), "first")), None);
+    assert_eq!(case.write_after(failing(protected(3, "a"), "first")), resize(3, 1));
 }
 
 #[test]
@@ -96,13 +106,13 @@ fn nothing_is_given_back_on_such_a_list_even_if_the_size_has_fallen_by_as_much()
     let mut case = two_failed();
     case.wait(40);
     case.clean_up();
-    assert_eq!(case.write_after(failing(group(2, ""), "first")), None);
-    assert_eq!(case.write_after(failing(group(2, "a"), "first")), resize(2, 1));
+    assert_eq!(case.write_after(failing(protected(2, ""), "first")), None);
+    assert_eq!(case.write_after(failing(protected(2, "a"), "first")), resize(2, 1));
 }
 
 #[test]
 fn what_cannot_be_given_back_is_written_off_and_reused_first() {
-    let floored = |machines| failing(GroupState { floor: Some(3), ..group(3, machines) }, "first");
+    let floored = |machines| failing(GroupState { lowering: Lowering::DownTo(3), ..protected(3, machines) }, "first");
     let mut case = two_failed();
     case.clean_up();
     assert_eq!((case.write_after(floored("a")), case.shows()), (None, "1: a".into()));
@@ -212,18 +222,6 @@ fn a_machine_that_joins_while_its_delete_waits_is_spared() {
 }
 
 #[test]
-fn an_old_failure_does_not_clear_a_give_back_just_after_growing() {
-    let mut case = two_failed();
-    case.wait(180);
-    case.increase(1);
-    case.write_after(failing(group(3, "a"), "first"));
-    case.accept();
-    case.clean_up();
-    assert_eq!(case.write_after(failing(group(4, "a"), "first")), None);
-    assert_eq!(case.write_after(failing(group(4, "a"), "second")), resize(4, 2));
-}
-
-#[test]
 fn growth_that_was_preempted_fails_if_nothing_launches() {
     for listed in ["", "a+"] {
         let mut case = Scenario::new(batching(group(0, "")));
@@ -273,7 +271,7 @@ fn at_least_half_of_what_fits_under_a_quota_is_found_in_a_few_tries() {
 #[test]
 fn an_all_or_nothing_increase_is_left_whole() {
     let mut case = Scenario::new(batching(group(0, "")));
-    case.ledger.increase(4, true, Duration::ZERO, case.now).unwrap();
+    case.ledger.increase(4, 0, true, Duration::ZERO, case.now).unwrap();
     case.write_after(batching(group(0, "")));
     case.answer(Err(error(ErrorKind::Refused(FailureKind::Limit))));
     assert_eq!((case.write_after(batching(group(0, ""))), case.causes().len()), (None, 4));

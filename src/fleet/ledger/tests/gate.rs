@@ -67,7 +67,7 @@ fn a_lost_resize_is_repeated_as_it_was_and_nothing_else_goes_until_it_can_no_lon
     case.wait(1);
     assert_eq!(case.write_after(group(3, "a b c")), delete("a"));
     case.accept();
-    assert_eq!(case.write_after(group(2, "b c")), resize(2, 3));
+    assert_eq!(case.write_after(group(2, "a- b c")), resize(2, 3));
 }
 
 #[test]
@@ -98,15 +98,19 @@ fn a_lost_resize_that_a_read_confirms_is_waited_out_only_if_it_had_no_condition(
 
 #[test]
 fn a_size_waits_for_a_delete_that_may_land_or_is_still_running() {
-    for (answer, shown) in [(Err(error(ErrorKind::Unknown)), group(1, "b")), (Ok(followed()), group(1, "a- b"))] {
-        let mut case = Scenario::new(resizing(group(2, "a b")));
+    let (lost, running) = ((Err(error(ErrorKind::Unknown)), "b", 30), (Ok(followed()), "a- b", 45));
+    for (style, (answer, machines, wait)) in
+        [(resizing as fn(_) -> _, lost), (resizing, running.clone()), (batching, running)]
+    {
+        let mut case = Scenario::new(style(group(2, "a b")));
         case.delete("a", NodeKind::Real).unwrap();
-        case.write_after(resizing(group(2, "a b")));
+        case.write_after(style(group(2, "a b")));
         case.answer(answer);
         case.increase(1);
-        assert_eq!(case.write_after(resizing(shown.clone())), None);
-        case.wait(29);
-        assert_eq!(case.write_after(resizing(shown)), resize(1, 2));
+        case.wait(wait - 2);
+        assert_eq!(case.write_after(style(group(1, machines))), None);
+        case.wait(1);
+        assert_eq!(case.write_after(style(group(1, machines))), resize(1, 2));
     }
 }
 
@@ -120,14 +124,21 @@ fn a_size_rests_on_no_read_from_before_the_previous_servers_writes_must_show() {
 }
 
 #[test]
+fn a_delete_that_counts_twice_if_it_is_repeated_waits_for_the_previous_server() {
+    let mut case = taking_over(group(2, "a b"));
+    case.delete("a", NodeKind::Real).unwrap();
+    case.wait(29);
+    assert_eq!(case.write_after(group(2, "a b")), None);
+    case.wait(1);
+    assert_eq!(case.write_after(group(2, "a b")), delete("a"));
+}
+
+#[test]
 fn the_wait_for_the_previous_server_delays_nothing_else() {
-    let mut case = taking_over(group(3, "a b c"));
+    let mut case = taking_over(resizing(group(3, "a b c")));
     case.increase(1);
     case.delete("a b", NodeKind::Real).unwrap();
-    for (size, machines) in [(3, "a b c"), (2, "b c")] {
-        assert_eq!(case.write_after(group(size, machines)), delete(&machines[..1]));
-        case.accept();
-    }
+    assert_eq!(case.write_after(resizing(group(3, "a b c"))), delete("a b"));
     for style in [batching, naming] {
         let mut case = taking_over(style(group(1, "a")));
         case.increase(1);

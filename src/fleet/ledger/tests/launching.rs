@@ -12,7 +12,7 @@ fn zoned(state: GroupState, machines: &[u32]) -> GroupState {
 /// Answers launches until none is left to make, and gives them as `x2`. `stock` says how many a zone has.
 fn launch(case: &mut Scenario, stock: impl Fn(&str) -> (u32, FailureKind)) -> String {
     let mut orders = Vec::new();
-    while let Step::Write(Write { id, action: Action::Create(order), .. }) = case.ledger.next_step(None, case.now) {
+    while let Step::Write(Write { id, action: Action::Create(order), .. }) = case.step() {
         let zone = order.zone.unwrap();
         let (left, shortage) = stock(&zone);
         let created = (0..order.count.min(left)).map(|n| format!("{zone}{id}.{n}").into()).collect();
@@ -70,15 +70,65 @@ fn a_large_increase_takes_as_many_calls_as_it_needs_and_stops_at_a_shortage() {
 }
 
 #[test]
-fn a_call_that_one_zone_refuses_whole_goes_to_the_others() {
-    for kind in [FailureKind::Stockout, FailureKind::Other] {
-        let mut case = Scenario::new(zoned(group(0, ""), &[0, 0]));
-        case.increase(4);
-        case.write_after(zoned(group(0, ""), &[0, 0]));
-        case.answer(Err(error(ErrorKind::Refused(kind))));
-        assert_eq!((launch(&mut case, plenty), case.causes().len()), ("y4".into(), 0));
-        assert_eq!(case.try_increase(1), Ok(()));
+fn a_call_that_one_zone_refuses_whole_for_a_shortage_goes_to_the_others() {
+    let mut case = Scenario::new(zoned(group(0, ""), &[0, 0]));
+    case.increase(4);
+    case.write_after(zoned(group(0, ""), &[0, 0]));
+    case.answer(Err(error(ErrorKind::Refused(FailureKind::Stockout))));
+    assert_eq!((launch(&mut case, plenty), case.causes().len()), ("y4".into(), 0));
+    assert_eq!(case.try_increase(1), Ok(()));
+}
+
+#[test]
+fn a_launch_that_is_refused_and_not_for_a_shortage_becomes_a_size() {
+    let (empty, refusal) = (|| zoned(group(0, ""), &[0]), error(ErrorKind::Refused(FailureKind::Other)));
+    let of_each = Ok(Accepted { not_created: vec![refusal.clone(); 2], ..Accepted::default() });
+    for answer in [Err(refusal), Err(error(ErrorKind::Denied)), Err(error(ErrorKind::NotFound)), of_each] {
+        for launches_only in [false, true] {
+            let mut case = Scenario::new(empty());
+            case.ledger.set_rules(Rules { launches_only, ..Rules::default() });
+            case.increase(2);
+            case.write_after(empty());
+            case.answer(answer.clone());
+            let expected = if launches_only { (None, 2) } else { (resize(0, 2), 0) };
+            assert_eq!((case.write_after(empty()), case.causes().len()), expected, "{answer:?}");
+        }
     }
+}
+
+#[test]
+fn a_launch_whose_answer_is_lost_and_whose_repeat_is_denied_becomes_a_size_once_it_cannot_land() {
+    let empty = || zoned(group(0, ""), &[0]);
+    let mut case = Scenario::new(empty());
+    case.increase(2);
+    for kind in [ErrorKind::Unknown, ErrorKind::Denied] {
+        assert_eq!(create(case.write_after(empty())), Some(2));
+        case.answer(Err(error(kind)));
+    }
+    assert_eq!(case.write_after(empty()), None);
+    case.wait(30);
+    assert_eq!((case.write_after(empty()), case.causes().len()), (resize(0, 2), 0));
+}
+
+#[test]
+fn a_size_is_not_built_on_a_read_that_lacks_what_was_just_launched() {
+    let mut case = Scenario::new(zoned(group(0, ""), &[0, 0]));
+    case.increase(2);
+    case.write_after(zoned(group(0, ""), &[0, 0]));
+    case.answer(Ok(Accepted { created: vec!["new".into()], ..Accepted::default() }));
+    case.step();
+    case.answer(Err(error(ErrorKind::Denied)));
+    // Someone else had added two just before.
+    assert_eq!(case.write_after(zoned(group(2, "a b"), &[1, 1])), None);
+    assert_eq!(case.write_after(zoned(group(3, "a b new"), &[2, 1])), resize(3, 4));
+}
+
+#[test]
+fn capacity_that_a_dead_machine_has_left_is_used_again_before_more_is_launched() {
+    let mut case = Scenario::new(zoned(group(1, ""), &[0]));
+    case.ledger.decrease(1, case.now);
+    case.increase(3);
+    assert_eq!(create(case.write_after(zoned(group(1, ""), &[0]))), Some(2));
 }
 
 #[test]

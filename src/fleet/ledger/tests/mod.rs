@@ -7,14 +7,16 @@ use tokio::time::Instant;
 use super::*;
 use crate::cloud::{
     Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, FailureKind, GroupState, Growth, Instance, InstanceId,
-    InstanceState, Launches, Operation, Progress, Style,
+    InstanceState, Launches, Lowering, Operation, Progress, Style,
 };
 
 mod bad_news;
 mod deleting;
+mod excess;
 mod failures;
 mod gate;
 mod launching;
+mod orphans;
 mod reading;
 mod writing;
 
@@ -35,14 +37,24 @@ fn group(size: u32, machines: &str) -> GroupState {
         instances,
         launches,
         bounds: Bounds { min: 0, max: 50 },
-        floor: Some(0),
+        lowering: Lowering::DownTo(0),
         ..GroupState::default()
     }
 }
 
+/// As [`group`], with every machine protected from scale-in.
+fn protected(size: u32, machines: &str) -> GroupState {
+    let staying = machines.split_whitespace().filter(|word| !word.ends_with('-'));
+    GroupState { protected: staying.count() as u32, ..group(size, machines) }
+}
+
+fn surging(state: GroupState, surge: u32) -> GroupState {
+    GroupState { launches: Some(Launches { surge, ..Launches::default() }), ..state }
+}
+
 fn batching(state: GroupState) -> GroupState {
     let style = Style { growth: Growth::Conditional, delete_batch: 10, delete_is_repeatable: true };
-    GroupState { style, floor: None, ..state }
+    GroupState { style, lowering: Lowering::Never, ..state }
 }
 
 /// Grows by a size with no condition, in an operation.
@@ -99,6 +111,7 @@ struct Scenario {
     now: Instant,
     last_write: WriteId,
     last_call: CallId,
+    requester: RequesterId,
 }
 
 impl Scenario {
@@ -109,7 +122,7 @@ impl Scenario {
             Rules { capacity_hold: Duration::from_mins(3), ..Rules::default() },
             now,
         );
-        let mut case = Self { ledger, now, last_write: 0, last_call: 0 };
+        let mut case = Self { ledger, now, last_write: 0, last_call: 0, requester: 0 };
         case.read(state);
         case
     }
@@ -138,6 +151,11 @@ impl Scenario {
         Some(write.action)
     }
 
+    /// The next step that needs no read, if the read that follows a write fails.
+    fn step(&mut self) -> Step {
+        self.ledger.next_step(Some(Basis::unusable(self.now)), self.now)
+    }
+
     fn answer(&mut self, answer: Result<Accepted, CloudError>) {
         self.wait(1);
         self.ledger.write_ended(answer.as_ref(), self.now);
@@ -157,14 +175,14 @@ impl Scenario {
     }
 
     fn try_increase(&mut self, delta: u32) -> Result<(), Refusal> {
-        self.ledger.increase(delta, false, Duration::ZERO, self.now)
+        self.ledger.increase(delta, self.requester, false, Duration::ZERO, self.now)
     }
 
     /// A delete whose caller is still waiting.
     fn call(&mut self, ids: &str, kind: NodeKind) -> Result<CallId, Refusal> {
         let nodes: Vec<_> = ids.split_whitespace().map(|id| Doomed { id: id.into(), kind }).collect();
         self.last_call += 1;
-        self.ledger.delete(&nodes, self.last_call, Duration::ZERO, self.now).map(|()| self.last_call)
+        self.ledger.delete(&nodes, (self.last_call, self.requester), Duration::ZERO, self.now).map(|()| self.last_call)
     }
 
     /// A delete that is answered at once.

@@ -120,7 +120,7 @@ fn a_change_by_someone_else_is_followed_once_it_cannot_be_from_before_our_write(
     case.increase(1);
     assert_eq!(case.write_after(group(3, "a b c")), None);
     case.wait(30);
-    assert_eq!(case.write_after(group(3, "a b e")), resize(3, 4));
+    assert_eq!(case.write_after(group(3, "a b c")), resize(3, 4));
 }
 
 #[test]

@@ -40,9 +40,7 @@ fn a_decrease_retires_placeholders_and_nothing_else() {
     case.ledger.decrease(9, case.now);
     case.accept();
     assert_eq!(case.shows(), "1: a");
-    assert_eq!(case.write_after(group(3, "a")), None);
-    case.wait(30);
-    assert_eq!(case.write_after(group(3, "a b+")), resize(3, 2));
+    assert_eq!(case.write_after(protected(3, "a b+")), resize(3, 2));
 }
 
 #[test]
@@ -51,6 +49,7 @@ fn an_unanswered_resize_is_not_repeated_once_a_failed_delete_has_raised_the_size
     case.delete("b c", NodeKind::Real).unwrap();
     case.write_after(batching(group(3, "a b c")));
     case.answer(Ok(followed()));
+    case.wait(45);
     case.increase(1);
     assert_eq!(case.write_after(batching(group(1, "a b- c-"))), resize(1, 2));
     case.answer(Err(error(ErrorKind::Unknown)));
@@ -72,20 +71,11 @@ fn an_unanswered_resize_is_not_settled_by_a_size_that_an_old_read_would_show_too
 }
 
 fn two_given_back() -> Scenario {
-    let mut case = Scenario::new(failing(group(3, "a"), "first"));
+    let mut case = Scenario::new(failing(protected(3, "a"), "first"));
     case.clean_up();
-    assert_eq!(case.write_after(failing(group(3, "a"), "first")), resize(3, 1));
+    assert_eq!(case.write_after(failing(protected(3, "a"), "first")), resize(3, 1));
     case.accept();
     case
-}
-
-#[test]
-fn an_increase_during_a_surge_adds_what_was_asked() {
-    let mut case = Scenario::new(group(2, "a b c+ d+ e+"));
-    case.increase(1);
-    assert_eq!(case.write_after(group(2, "a b c+ d+ e+")), resize(2, 3));
-    case.accept();
-    assert_eq!(case.shows(), "3: a b c+ d+ e+");
 }
 
 #[test]
@@ -149,9 +139,9 @@ fn a_retry_after_that_another_group_was_given_refuses_what_it_would_outlast() {
     let mut case = Scenario::new(group(1, "a"));
     let a = [Doomed { id: "a".into(), kind: NodeKind::Real }];
     let [minute, five_minutes] = [60, 300].map(Duration::from_secs);
-    assert_eq!(case.ledger.increase(1, false, minute, case.now), Err(Refusal::Throttled(minute)));
-    assert_eq!(case.ledger.delete(&a, 1, five_minutes, case.now), Err(Refusal::Throttled(five_minutes)));
-    assert_eq!((case.ledger.delete(&a, 2, minute, case.now), case.shows()), (Ok(()), "0: a-".into()));
+    assert_eq!(case.ledger.increase(1, 0, false, minute, case.now), Err(Refusal::Throttled(minute)));
+    assert_eq!(case.ledger.delete(&a, (1, 0), five_minutes, case.now), Err(Refusal::Throttled(five_minutes)));
+    assert_eq!((case.ledger.delete(&a, (2, 0), minute, case.now), case.shows()), (Ok(()), "0: a-".into()));
 }
 
 #[test]

@@ -14,7 +14,8 @@ use super::{Ask, Kind, MAX, Read, Request, State, World, world::stockout};
 use crate::{
     cloud::{
         Accepted, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Growth, Idle, Instance,
-        InstanceId, InstanceState, Launches, Listing, Observation, Order, Progress, Reading, Style, departure,
+        InstanceId, InstanceState, Launches, Listing, Lowering, Observation, Order, Progress, Reading, Style,
+        departure,
     },
     fleet::simulation::referee::SETTLED,
     node::{Quantity, Template, resource},
@@ -23,9 +24,13 @@ use crate::{
 /// How long a call that gets no answer takes to fail.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// One server's way into the world.
+/// The AWS backend begins no terminate on a look-up that is older.
+const LOOK_UP_LIFE: Duration = Duration::from_secs(5);
+
+/// One server's way into one group's world.
 #[derive(Clone)]
 pub struct Model {
+    pub name: &'static str,
     world: Arc<Mutex<World>>,
     pub server: usize,
     told: Arc<Mutex<Told>>,
@@ -48,9 +53,14 @@ struct Told {
 }
 
 impl Model {
+    /// The group `m`, whose machines are `m1`, `m2` and so on.
     pub fn new(kind: Kind, min: u32, size: u32, seed: u64) -> Self {
-        let world = World::new(kind, min, size, fastrand::Rng::with_seed(seed));
-        Self { world: Arc::new(Mutex::new(world)), server: 0, told: Arc::default(), garbling: Arc::default() }
+        Self::named("m", kind, min, size, seed)
+    }
+
+    pub fn named(name: &'static str, kind: Kind, min: u32, size: u32, seed: u64) -> Self {
+        let world = Arc::new(Mutex::new(World::new(name, kind, min, size, fastrand::Rng::with_seed(seed))));
+        Self { name, world, server: 0, told: Arc::default(), garbling: Arc::default() }
     }
 
     pub fn for_server(&self, server: usize) -> Self {
@@ -73,19 +83,27 @@ impl Model {
             let share = 0.5 + world.random.f64() / 2.0;
             world.faults.latency.mul_f64(share)
         };
-        sleep(time).await;
+        if !time.is_zero() {
+            sleep(time).await;
+        }
     }
 
-    fn stall(&self) -> Duration {
-        let world = &mut *self.world();
-        Duration::from_secs(if world.chance(world.faults.stall) { world.random.u64(1..15) } else { 0 })
+    async fn stall(&self) {
+        let time = {
+            let world = &mut *self.world();
+            world.chance(world.faults.stall).then(|| Duration::from_secs(world.random.u64(1..15)))
+        };
+        if let Some(time) = time {
+            self.world().referee.hindered(self.server, time);
+            sleep(time).await;
+        }
     }
 
     /// Some losses are noticed at once, as a reset connection, and others only by the timeout.
     async fn lost(&self) -> CloudError {
-        if self.world().random.bool() {
-            sleep(TIMEOUT).await;
-        }
+        let time = if self.world().random.bool() { TIMEOUT } else { Duration::ZERO };
+        self.world().referee.hindered(self.server, time);
+        sleep(time).await;
         CloudError::new(ErrorKind::Unknown, "Lost", "")
     }
 
@@ -99,6 +117,8 @@ impl Model {
             } else if world.chance(world.faults.throttle) {
                 let retry_after = world.chance(0.3).then(|| Duration::from_secs(world.random.u64(1..90)));
                 Some(Err(CloudError::new(ErrorKind::Throttled { retry_after }, "Throttled", "")))
+            } else if world.chance(world.faults.deny) {
+                Some(Err(CloudError::new(ErrorKind::Denied, "Denied", "")))
             } else if world.chance(world.faults.lose_request) {
                 None
             } else {
@@ -107,6 +127,9 @@ impl Model {
             }
         };
         let Some(answer) = answer else { return Err(self.lost().await) };
+        if let Err(error) = &answer {
+            self.world().referee.hindered(self.server, error.retry_after().unwrap_or_default());
+        }
         self.travel().await;
         answer
     }
@@ -121,6 +144,7 @@ impl Model {
             let most = SETTLED.saturating_sub(world.faults.lag);
             world.chance(world.faults.land_late).then(|| most.mul_f64(world.random.f64() * 0.99))
         };
+        let call = Call { model: self, request: &request };
         let answer = if let Some(lateness) = lateness {
             let (_calling, call_ended) = oneshot::channel::<()>();
             tokio::spawn(async move {
@@ -133,21 +157,23 @@ impl Model {
         } else {
             tokio::spawn(async move { model.call(|world| world.apply(&sent)).await }).await.unwrap()
         };
-        self.world().referee.answered(&request, answer.as_ref().err());
+        std::mem::forget(call);
+        self.world().referee.answered(&request, answer.as_ref());
         answer
     }
 
     /// The handle keeps what was true, so the referee holds the fleet to that.
-    fn garble(&self, mut found: Option<Observation>, began: Instant) -> Option<Observation> {
+    fn garble(&self, (mut state, handle): (GroupState, Handle), began: Instant) -> Option<Observation> {
         let (world, told, garbling) = (&mut *self.world(), &mut *self.told.lock(), &mut *self.garbling.lock());
-        let state = &mut found.as_mut()?.state;
         let instances = state.instances.as_mut()?;
         garbling.whole_reads += u32::from(Some(began) > garbling.last);
         if garbling.whole_reads < 3 || !world.chance(world.faults.garble) {
             (told.size, told.machines) = (state.size, instances.iter().map(|it| it.id.clone()).collect());
-            return found;
+            return Some(Observation { state, handle: Arc::new(handle) });
         }
         (garbling.last, garbling.whole_reads) = (Some(Instant::now()), 0);
+        world.referee.note(format_args!("a read is garbled"));
+        world.referee.hindered(self.server, Duration::ZERO);
         let staying = instances.iter().filter(|it| it.state != InstanceState::Deleting).count() as u32;
         let low_size = state.size.min(staying) / 2;
         match world.random.u8(0..3) {
@@ -156,27 +182,38 @@ impl Model {
             1 => instances.retain(|it| !told.machines.contains(&it.id) || world.random.bool()),
             _ => return None,
         }
-        found
+        // A machine that the list hides, and that has gone since, needs no room.
+        let is_hidden = |id: &InstanceId| !instances.iter().any(|it| it.id == *id);
+        let has_gone = |id: &InstanceId| world.state.machine(id).is_none_or(|it| !it.counts());
+        Arc::make_mut(&mut handle.read.lock()).shown.machines.retain(|it| !(is_hidden(&it.id) && has_gone(&it.id)));
+        Some(Observation { state, handle: Arc::new(handle) })
     }
 
-    fn observe(&self, world: &mut World, began: Instant) -> Observation {
+    fn observe(&self, world: &mut World, began: Instant) -> (GroupState, Handle) {
         let mut shown = State::clone(&world.replica());
+        let has_false_size = world.faults.false_zero_until.is_some_and(|until| Instant::now() < until);
         if world.kind.has_operations() {
-            shown.machines = world.replica().machines.clone();
+            let list = world.replica();
+            shown.machines = list.machines.clone();
+            // With no size to go by, a server knows only as much as the list shows.
+            if has_false_size {
+                (shown.size, shown.size_changes) = (list.size, list.size_changes.min(shown.size_changes));
+            }
         }
         world.referee.was_shown(self.server, &shown);
-        let style = match world.kind {
-            Kind::Size => Style::default(),
-            Kind::Launched => Style { growth: Growth::Launched { batch: 2 }, ..Style::default() },
-            Kind::SizeUnderEtag => Style { growth: Growth::Conditional, delete_batch: 10, delete_is_repeatable: true },
-            Kind::SizeByOperation => Style { growth: Growth::Absolute, delete_batch: 10, delete_is_repeatable: true },
-            Kind::Named => Style { growth: Growth::Named { batch: 2 }, delete_batch: 2, delete_is_repeatable: true },
+        let (growth, delete_batch) = match world.kind {
+            Kind::Size | Kind::SizeByOperation => (Growth::Absolute, 10),
+            Kind::Launched => (Growth::Launched { batch: 2 }, 10),
+            Kind::SizeUnderEtag => (Growth::Conditional, 10),
+            Kind::Named => (Growth::Named { batch: 2 }, 2),
         };
+        let style = Style { growth, delete_batch, delete_is_repeatable: world.kind.has_operations() };
         let instances = shown.machines.iter().map(|it| Instance { id: it.id.clone(), state: it.state.clone() });
         let state = GroupState {
-            resource: "g".into(),
+            resource: self.name.into(),
             bounds: Bounds { min: world.min, max: MAX },
-            size: shown.size,
+            size: if has_false_size { 0 } else { shown.size },
+            protected: shown.counted() - shown.unprotected(),
             instances: Some(instances.collect()),
             style,
             zones: ["a", "b"]
@@ -184,30 +221,46 @@ impl Model {
                 .filter(|_| world.kind == Kind::Launched)
                 .map(|zone| (zone.into(), 0))
                 .collect(),
-            floor: (!world.kind.has_operations()).then_some(world.min),
-            launches: world.kind.has_operations().then(Launches::default),
+            lowering: if world.kind.has_operations() { Lowering::Never } else { Lowering::DownTo(world.min) },
+            launches: world.kind.has_operations().then(|| Launches { surge: shown.surge, ..Launches::default() }),
             ..GroupState::default()
         };
-        Observation {
-            state,
-            handle: Arc::new(Handle { model: self.clone(), read: Mutex::new(Arc::new(Read { began, shown })) }),
-        }
+        // AWS tells of a surge only when it is asked for the launches.
+        shown.surge = if world.kind.has_operations() { shown.surge } else { 0 };
+        let read = Mutex::new(Arc::new(Read { began, shown, has_false_size }));
+        (state, Handle { model: self.clone(), read })
+    }
+}
+
+/// A write whose sender may stop waiting for the answer, or die.
+struct Call<'a> {
+    model: &'a Model,
+    request: &'a Request,
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.model
+            .world
+            .lock()
+            .referee
+            .answered(self.request, Err(&CloudError::new(ErrorKind::Unknown, "Nothing", "")));
     }
 }
 
 #[async_trait]
 impl Cloud for Model {
     async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
-        let groups = self.read("g").await?.map(|observation| ("g".to_owned(), Ok(observation)));
+        let groups = self.read(self.name).await?.map(|observation| (self.name.to_owned(), Ok(observation)));
         Ok(Listing { groups: groups.into_iter().collect(), ..Listing::default() })
     }
 
     async fn read(&self, _: &str) -> Reading {
         let began = Instant::now();
         let found = self.call(|world| Ok((!world.faults.gone).then(|| self.observe(world, began)))).await?;
-        sleep(self.stall()).await;
+        self.stall().await;
         self.world().referee.was_read(self.server, began);
-        Ok(self.garble(found, began))
+        Ok(found.and_then(|found| self.garble(found, began)))
     }
 }
 
@@ -219,6 +272,8 @@ struct Handle {
 impl Handle {
     async fn write(&self, id: Uuid, ask: Ask) -> Result<Accepted, CloudError> {
         let (server, read) = (self.model.server, self.read.lock().clone());
+        self.model.stall().await;
+        departure::clear()?;
         self.model.send(Request { server, id, ask, sent: Instant::now(), read }).await
     }
 }
@@ -235,19 +290,17 @@ impl GroupHandle for Handle {
     /// From here on, the referee takes these launches for part of what the read showed.
     async fn launches(&self) -> Result<Launches, CloudError> {
         let later = self.model.call(|world| Ok(world.replica())).await?;
-        sleep(self.model.stall()).await;
+        self.model.stall().await;
         let mut read = self.read.lock();
         let unlisted = later.machines.iter().filter(|it| it.counts() && read.shown.machine(&it.id).is_none());
         let under_way = later.launching + unlisted.count() as u32;
-        let shown = State { launching: under_way, launches_begun: later.launches_begun, ..read.shown.clone() };
-        *read = Arc::new(Read { began: read.began, shown });
+        let shown = State { launching: under_way, surge: later.surge, ..read.shown.clone() };
+        *read = Arc::new(Read { shown, ..Read::clone(&read) });
         let failed = |at: Instant| FailedLaunch { id: format!("{at:?}"), age: at.elapsed(), failure: stockout() };
-        Ok(Launches { under_way, may_be_more: false, failed: later.failed_at.map(failed) })
+        Ok(Launches { under_way, surge: later.surge, may_be_more: false, failed: later.failed_at.map(failed) })
     }
 
     async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError> {
-        sleep(self.model.stall()).await;
-        departure::clear()?;
         self.write(request, Ask::Resize(size)).await
     }
 
@@ -256,12 +309,25 @@ impl GroupHandle for Handle {
     }
 
     async fn delete(&self, instances: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
-        // The AWS backend first looks whether the machine still counts, and that look can lag as well.
-        let looks_first = !self.model.world().kind.has_operations();
-        if looks_first && self.model.world().replica().machine(&instances[0]).is_some_and(|it| !it.counts()) {
-            return Err(CloudError::new(ErrorKind::NotFound, "NotFound", ""));
+        if self.model.world().kind.has_operations() {
+            return self.write(request, Ask::Delete(instances.to_vec())).await;
         }
-        self.write(request, Ask::Delete(instances.to_vec())).await
+        // The AWS backend first looks whether the machines still count, and that look can lag as well.
+        let (send_by, look_up) = (Instant::now() + LOOK_UP_LIFE, self.model.call(|world| Ok(world.replica())).await);
+        let shown = look_up.map_err(|error| match error.kind {
+            ErrorKind::Unknown => CloudError::new(ErrorKind::NotApplied, error.code(), ""),
+            _ => error,
+        })?;
+        let (leaving, counted): (Vec<_>, Vec<_>) =
+            instances.iter().cloned().partition(|id| shown.machine(id).is_some_and(|it| !it.counts()));
+        let mut accepted = match counted.is_empty() {
+            true => Accepted::default(),
+            false => departure::by(Some(send_by), self.write(request, Ask::Delete(counted))).await?,
+        };
+        accepted
+            .not_deleted
+            .extend(leaving.into_iter().map(|id| (id, CloudError::new(ErrorKind::NotFound, "Gone", ""))));
+        Ok(accepted)
     }
 
     async fn progress(&self, operation: &str) -> Result<Progress, CloudError> {

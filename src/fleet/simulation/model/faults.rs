@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::cloud::CloudError;
 
 /// Numbers are chances.
@@ -21,6 +23,17 @@ pub struct Faults {
     /// That a write is carried out only after its call has ended.
     pub land_late: f64,
     pub refuse: f64,
+    /// That any one call is denied.
+    pub deny: f64,
+    /// The role may not launch by name.
+    pub denies_launches: bool,
+    /// That one machine of an AWS terminate fails, or has no word on its outcome, while the others go.
+    pub fail_item: f64,
+    /// That something else happens in the last moment before a write: its machine is evicted and replaced, the size
+    /// is raised, or a delete that is running fails.
+    pub cross: f64,
+    /// Until then, every read gives a size of zero.
+    pub false_zero_until: Option<Instant>,
     /// That a new machine is one whose delete is always refused, always put off, or never ends.
     pub stubborn: f64,
     pub fail_operation: f64,
@@ -55,6 +68,9 @@ impl Faults {
             lose_reply: sometimes(0.3),
             land_late: sometimes(0.3),
             refuse: sometimes(0.1),
+            deny: sometimes(0.05),
+            fail_item: sometimes(0.3),
+            cross: sometimes(0.1),
             stubborn: sometimes(0.2),
             fail_operation: sometimes(0.4),
             preempt_growth: sometimes(0.5),

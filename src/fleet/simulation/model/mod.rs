@@ -1,12 +1,14 @@
-//! A model cloud with one group, called `g`: how its state changes in the [`world`], the [`faults`] that
-//! it can have, and the [`api`] through which a server reaches it.
+//! A model cloud: how a group changes in its [`world`], the [`faults`] that it can have, the [`api`] through which
+//! a server reaches it, and an [`account`] of several. It tells the referee what happens, and asks it nothing.
 
+mod account;
 mod api;
 mod faults;
 mod world;
 mod writes;
 
 pub use self::{
+    account::Account,
     api::Model,
     faults::{Faults, sometimes},
     world::World,

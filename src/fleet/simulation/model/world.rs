@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     cloud::{Accepted, Failure, FailureKind, InstanceId, InstanceState, Progress},
-    fleet::simulation::referee::{Author, Cause, Referee},
+    fleet::simulation::referee::{Author, Referee},
 };
 
 const TICK: Duration = Duration::from_secs(1);
@@ -34,6 +34,7 @@ impl Operation {
 }
 
 pub struct World {
+    pub name: &'static str,
     pub kind: Kind,
     pub min: u32,
     pub faults: Faults,
@@ -44,13 +45,15 @@ pub struct World {
     pub answered: HashMap<Uuid, Accepted>,
     /// Growth was cut short, and nothing launches until the group is next told to grow.
     pub has_stopped_launching: bool,
+    /// That a new machine is protected from scale-in.
+    pub protects: f64,
     pub referee: Referee,
     /// Every state that a read might still show, with when it began.
     history: VecDeque<(Instant, Arc<State>)>,
     ticked: Instant,
     launched: u32,
-    /// For how many ticks there have been too many machines.
-    too_many_for: u32,
+    /// Since when there have been too many machines.
+    too_many_since: Option<Instant>,
 }
 
 pub fn stockout() -> Failure {
@@ -58,8 +61,9 @@ pub fn stockout() -> Failure {
 }
 
 impl World {
-    pub fn new(kind: Kind, min: u32, size: u32, random: fastrand::Rng) -> Self {
+    pub fn new(name: &'static str, kind: Kind, min: u32, size: u32, random: fastrand::Rng) -> Self {
         let mut world = Self {
+            name,
             kind,
             min,
             faults: Faults::default(),
@@ -68,11 +72,12 @@ impl World {
             operations: Vec::new(),
             answered: HashMap::new(),
             has_stopped_launching: false,
-            referee: Referee::new(kind),
+            protects: 0.0,
+            referee: Referee::new(name, kind),
             history: VecDeque::new(),
             ticked: Instant::now(),
             launched: 0,
-            too_many_for: 0,
+            too_many_since: None,
         };
         (0..size).for_each(|_| _ = world.add_machine(InstanceState::Running));
         world.record(Instant::now());
@@ -85,11 +90,19 @@ impl World {
 
     pub fn add_machine(&mut self, state: InstanceState) -> InstanceId {
         self.launched += 1;
-        let id = InstanceId::from(format!("m{}", self.launched));
+        let id = InstanceId::from(format!("{}{}", self.name, self.launched));
         let quirks = [Stubborn::Refused, Stubborn::Busy, Stubborn::NeverEnds];
         let stubborn = self.chance(self.faults.stubborn).then(|| quirks[self.random.usize(..quirks.len())]);
-        self.state.machines.push(Machine { id: id.clone(), state, lingers: false, stubborn });
+        let is_protected = self.chance(self.protects);
+        self.state.machines.push(Machine { id: id.clone(), state, lingers: false, is_protected, stubborn });
         id
+    }
+
+    /// Protects that share of the machines, now and from now on.
+    pub fn protect(&mut self, share: f64) {
+        self.protects = share;
+        self.state.machines.iter_mut().for_each(|machine| machine.is_protected = self.random.f64() < share);
+        self.record(Instant::now());
     }
 
     pub fn set_size(&mut self, size: u32, author: Author) {
@@ -115,7 +128,12 @@ impl World {
     }
 
     pub fn catch_up(&mut self) {
-        while self.ticked + TICK <= Instant::now() {
+        let now = Instant::now();
+        while self.ticked + TICK <= now {
+            if self.is_at_rest() {
+                self.ticked += Duration::from_secs((now - self.ticked).as_secs());
+                return;
+            }
             self.ticked += TICK;
             self.age_machines();
             self.end_operations();
@@ -123,6 +141,13 @@ impl World {
             self.scale_in();
             self.record(self.ticked);
         }
+    }
+
+    /// Whether time alone changes nothing.
+    pub fn is_at_rest(&self) -> bool {
+        self.state.machines.iter().all(|machine| machine.state == InstanceState::Running)
+            && (self.state.counted(), self.state.launching, self.too_many_since) == (self.state.room(), 0, None)
+            && !self.operations.iter().any(Operation::is_running)
     }
 
     fn age_machines(&mut self) {
@@ -150,15 +175,24 @@ impl World {
                 continue;
             }
             self.operations[index].progress = match operation.deletes.clone() {
-                deletes if !operation.is_growth => self.end_delete(&deletes),
+                deletes if !operation.is_growth => {
+                    let fails = !deletes.is_empty() && self.chance(self.faults.fail_operation);
+                    self.end_delete(&deletes, fails)
+                }
                 _ if self.faults.sold_out && self.kind == Kind::SizeUnderEtag => Progress::Failed(stockout()),
                 _ => Progress::Succeeded,
             };
         }
     }
 
-    fn end_delete(&mut self, ids: &[InstanceId]) -> Progress {
-        let (fails, mut size) = (!ids.is_empty() && self.chance(self.faults.fail_operation), self.state.size);
+    pub fn fail_a_delete(&mut self) {
+        if let Some(index) = self.operations.iter().position(|it| it.is_running() && !it.deletes.is_empty()) {
+            self.operations[index].progress = self.end_delete(&self.operations[index].deletes.clone(), true);
+        }
+    }
+
+    fn end_delete(&mut self, ids: &[InstanceId], fails: bool) -> Progress {
+        let mut size = self.state.size;
         for machine in self.state.machines.iter_mut().filter(|machine| ids.contains(&machine.id)) {
             let lingered = std::mem::take(&mut machine.lingers);
             if fails {
@@ -168,7 +202,7 @@ impl World {
                 size = size.saturating_sub(lingered.into());
             }
         }
-        self.set_size(size, Author::Outside(Cause::EndOfDelete));
+        self.set_size(size, Author::Outside);
         self.referee.note(format_args!("the delete of {ids:?} {}", if fails { "fails" } else { "ends" }));
         match (fails, self.random.bool()) {
             (false, _) => Progress::Succeeded,
@@ -192,7 +226,6 @@ impl World {
         if gap == 0 || is_backing_off || self.has_stopped_launching || self.chance(self.faults.launch_late) {
             return;
         }
-        self.state.launches_begun += gap;
         if self.kind.has_operations() {
             (0..gap).for_each(|_| _ = self.add_machine(InstanceState::Creating));
         } else {
@@ -202,26 +235,30 @@ impl World {
 
     /// Picks machines to remove when there are too many. AWS has been seen to take 20 s over it.
     fn scale_in(&mut self) {
-        self.too_many_for = if self.state.counted() > self.state.room() { self.too_many_for + 1 } else { 0 };
-        let patience = if self.kind.has_operations() { 1 } else { 20 };
-        while self.too_many_for >= patience && self.state.counted() > self.state.room() {
-            let victim = self.state.machines.iter_mut().find(|machine| machine.counts()).unwrap();
+        let has_too_many = |state: &State| state.counted() > state.room();
+        self.too_many_since = has_too_many(&self.state).then(|| self.too_many_since.unwrap_or(self.ticked));
+        let patience = Duration::from_secs(if self.kind.has_operations() { 0 } else { 20 });
+        let Some(since) = self.too_many_since.filter(|since| *since + patience <= self.ticked) else { return };
+        while has_too_many(&self.state)
+            && let Some(victim) = self.state.machines.iter_mut().find(|it| it.counts() && !it.is_protected)
+        {
+            self.referee.victim(victim, since, self.ticked, &self.faults);
             victim.state = InstanceState::Deleting;
-            self.referee.victim(&victim.id);
         }
     }
 
     pub fn resize_externally(&mut self, size: u32) {
         self.state.etag += u64::from(size != self.state.size);
-        self.set_size(size, Author::Outside(Cause::OtherWriter));
-        self.referee.resized_externally(&self.state);
+        let was = self.state.size;
+        self.set_size(size, Author::Outside);
+        self.referee.resized_externally(was, &self.state);
         self.record(Instant::now());
     }
 
     /// Takes a machine away. Only Azure lowers the size when it does.
     pub fn evict(&mut self) {
-        if self.take_running_machine() && self.kind == Kind::SizeUnderEtag {
-            self.set_size(self.state.size.saturating_sub(1), Author::Outside(Cause::Eviction));
+        if self.take_running_machine(None) && self.kind == Kind::SizeUnderEtag {
+            self.set_size(self.state.size.saturating_sub(1), Author::Outside);
         }
         self.record(Instant::now());
     }
@@ -231,24 +268,34 @@ impl World {
         if self.state.surge == 0 {
             self.state.surge = self.random.u32(1..4);
             (0..self.state.surge).for_each(|_| _ = self.add_machine(InstanceState::Creating));
-        } else if self.take_running_machine() {
+        } else if self.take_running_machine(None) {
             self.state.surge -= 1;
         }
-        self.referee.note(format_args!("a rolling update keeps {} machines above the size", self.state.surge));
+        self.referee.surged(self.state.surge);
         self.record(Instant::now());
     }
 
-    fn take_running_machine(&mut self) -> bool {
-        let running = self.state.machines.iter_mut().find(|machine| machine.state == InstanceState::Running);
-        let Some(machine) = running else { return false };
+    /// That one, or else the oldest.
+    pub fn take_running_machine(&mut self, id: Option<&InstanceId>) -> bool {
+        let fits =
+            |machine: &&mut Machine| machine.state == InstanceState::Running && id.is_none_or(|id| *id == machine.id);
+        let Some(machine) = self.state.machines.iter_mut().find(fits) else { return false };
         machine.state = InstanceState::Deleting;
         self.referee.evicted(&machine.id);
         true
     }
 
-    /// Ends every fault, and lets what was stuck go on.
-    pub fn calm_down(&mut self) {
-        (self.faults, self.has_stopped_launching) = (Faults::default(), false);
+    /// Ends every fault but the machines that will not be deleted.
+    pub fn end_faults(&mut self) {
+        // Reads may lag, and calls take as long, as before.
+        let Faults { lag, latency, lowers_size_last, .. } = self.faults;
+        (self.faults, self.has_stopped_launching) =
+            (Faults { lag, latency, lowers_size_last, ..Faults::default() }, false);
+    }
+
+    /// Lets what was stuck go on.
+    pub fn free_machines(&mut self) {
         self.state.machines.iter_mut().for_each(|machine| machine.stubborn = None);
+        self.record(Instant::now());
     }
 }

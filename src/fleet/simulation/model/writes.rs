@@ -15,11 +15,16 @@ impl World {
         if let Some(answer) = self.answered.get(&request.id) {
             return Ok(answer.clone());
         }
+        if self.chance(self.faults.cross) {
+            self.cross(&request.ask);
+        }
         let answer = match &request.ask {
+            Ask::Create(_) if self.faults.denies_launches => Err(CloudError::new(ErrorKind::Denied, "Denied", "")),
             _ if self.chance(self.faults.refuse) => Err(CloudError::refused("Refused", "")),
             Ask::Resize(size) => self.resize(*size, request),
             Ask::Create(count) => Ok(self.create(*count, request)),
-            Ask::Delete(ids) => self.delete(ids, request),
+            Ask::Delete(ids) if self.kind.has_operations() => self.delete(ids, request),
+            Ask::Delete(ids) => self.terminate(ids, request),
         };
         if let Some(accepted) =
             answer.as_ref().ok().filter(|_| self.kind.has_request_ids() || matches!(request.ask, Ask::Create(_)))
@@ -29,6 +34,23 @@ impl World {
         self.referee.counts.writes += u64::from(answer.is_ok());
         self.record(Instant::now());
         answer
+    }
+
+    /// The worst that can happen between a read and the write that rests on it.
+    fn cross(&mut self, ask: &Ask) {
+        match ask {
+            Ask::Delete(ids) if !self.kind.has_operations() && self.take_running_machine(ids.first()) => {
+                self.add_machine(InstanceState::Creating);
+            }
+            Ask::Delete(_) => {}
+            _ if self.kind.has_operations() && self.random.bool() => self.fail_a_delete(),
+            _ => {
+                let added = self.random.u32(1..5).min(MAX.saturating_sub(self.state.size));
+                (0..added).for_each(|_| _ = self.add_machine(InstanceState::Creating));
+                self.resize_externally(self.state.size + added);
+            }
+        }
+        self.record(Instant::now());
     }
 
     fn resize(&mut self, size: u32, request: &Request) -> Result<Accepted, CloudError> {
@@ -62,31 +84,50 @@ impl World {
         Accepted { created, not_created: vec![sold_out; (wanted - count) as usize], ..self.begin_operation(None) }
     }
 
+    /// Azure's and GCE's: all or none, in an operation.
     fn delete(&mut self, ids: &[InstanceId], request: &Request) -> Result<Accepted, CloudError> {
         ids.iter().try_for_each(|id| self.may_delete(id))?;
-        // On AWS the look before a terminate can lag however the group grows. That race is left to `Kind::Size`.
-        if self.kind == Kind::Launched && self.referee.was_taken(&ids[0]) {
-            return Err(CloudError::new(ErrorKind::NotFound, "NotFound", ""));
-        }
+        let mut deleted = ids.to_vec();
+        deleted.retain(|id| self.state.machine(id).is_some_and(|machine| machine.counts()));
         let lingers = self.kind == Kind::SizeUnderEtag && self.faults.lowers_size_last;
-        let mut deleted = Vec::new();
-        for id in ids {
-            let Some(machine) = self.state.machines.iter_mut().find(|machine| machine.id == *id) else { continue };
-            let was_going = !machine.counts();
-            if was_going && self.kind.has_operations() {
-                continue;
-            }
-            (machine.state, machine.lingers) = (InstanceState::Deleting, lingers);
-            self.referee.deleted(id, was_going);
-            deleted.push(id.clone());
-        }
-        if !lingers {
-            self.set_size(self.state.size.saturating_sub(deleted.len() as u32), Author::Server(request.server));
-        }
+        deleted.iter().for_each(|id| self.remove(id, lingers, request));
         if self.kind == Kind::SizeUnderEtag && self.chance(self.faults.preempt_growth) {
             self.preempt_growth();
         }
         Ok(self.begin_operation(Some(deleted)))
+    }
+
+    /// AWS's: at once, and also for a machine that is leaving already. It is not known whether one bad machine fails
+    /// a whole batch, so here it does half of the time.
+    fn terminate(&mut self, ids: &[InstanceId], request: &Request) -> Result<Accepted, CloudError> {
+        if self.kind == Kind::Launched && self.random.bool() {
+            ids.iter().try_for_each(|id| self.may_delete(id))?;
+        }
+        let mut not_deleted = Vec::new();
+        for id in ids {
+            let (mut answer, mut goes) =
+                self.may_delete(id).map_or_else(|error| (Some(error), false), |()| (None, true));
+            if goes && self.chance(self.faults.fail_item) {
+                (answer, goes) = match self.random.u8(0..3) {
+                    0 => (Some(CloudError::refused("TerminateFailed", "")), false),
+                    _ => (Some(CloudError::new(ErrorKind::Unknown, "NoActivity", "")), self.random.bool()),
+                };
+            }
+            if goes {
+                self.remove(id, false, request);
+            }
+            not_deleted.extend(answer.map(|error| (id.clone(), error)));
+        }
+        Ok(Accepted { not_deleted, ..Accepted::default() })
+    }
+
+    fn remove(&mut self, id: &InstanceId, lingers: bool, request: &Request) {
+        let machine = self.state.machines.iter_mut().find(|machine| machine.id == *id).unwrap();
+        self.referee.deleted(machine, request);
+        (machine.state, machine.lingers) = (InstanceState::Deleting, lingers);
+        if !lingers {
+            self.set_size(self.state.size.saturating_sub(1), Author::Server(request.server));
+        }
     }
 
     fn may_delete(&self, id: &InstanceId) -> Result<(), CloudError> {

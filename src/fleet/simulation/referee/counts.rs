@@ -3,33 +3,27 @@
 use std::{collections::BTreeMap, ops::AddAssign};
 
 /// In ten thousand runs, as the ceilings for victims.
-const MOST_FALLBACKS: u64 = 30;
-const MOST_SPARES: u64 = 1300;
-const MOST_LONG_DOUBTS: u64 = 1;
+const MOST_SPARES: u64 = 1100;
 const MOST_UNFINISHED_DROPS: u64 = 1;
 
-/// A change that a read could not have shown.
+/// How a write that was right for its read left more machines than the size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
-    OtherWriter,
-    /// The cloud took a machine away, alone or in a rolling update.
-    Eviction,
-    LaunchDuringGiveBack,
-    /// A delete that was running changed the size as it ended: it failed, or only then counted.
-    EndOfDelete,
-    /// A server that had fallen back to sizes ended, and its last one landed after the next server had launched.
-    SizeLeftByFallback,
+pub enum Race {
+    /// An AWS terminate crossed its own machine's departure.
+    Terminate,
+    /// A size crossed a change that no read could show, in a group that cannot grow by name.
+    Size,
+    /// Likewise, but the size was to mend a terminate, in a group that grows by name.
+    Raise,
 }
 
-impl Cause {
-    /// The most victims that ten thousand runs may have: about twice what they do have, and at least one.
+impl Race {
+    /// The most victims that ten thousand runs may have.
     fn ceiling(self) -> u64 {
         match self {
-            Self::OtherWriter => 80,
-            Self::Eviction => 120,
-            Self::LaunchDuringGiveBack => 80,
-            Self::EndOfDelete => 40,
-            Self::SizeLeftByFallback => 1,
+            Self::Terminate => 550,
+            Self::Size => 250,
+            Self::Raise => 3,
         }
     }
 }
@@ -41,6 +35,7 @@ pub struct Counts {
     pub late_writes: u64,
     pub restarts: u64,
     pub failovers: u64,
+    pub autoscaler_restarts: u64,
     /// Those under which the group stayed selected.
     pub reloads: u64,
     /// Times that it was dropped, and selected again later.
@@ -48,28 +43,24 @@ pub struct Counts {
     /// Drops after which the group could not be read for minutes, and gave up its work.
     pub unfinished_drops: u64,
     pub give_backs: u64,
+    /// Writes that may have left more machines than the size, and sizes that were raised for such machines.
+    pub crossings: u64,
+    pub raises: u64,
     /// Runs in which a group stopped growing by name.
     pub fallbacks: u64,
-    /// Machines that the cloud removed unnamed, after a write that was right for its read.
-    pub victims: BTreeMap<Cause, u64>,
+    /// Running machines that the cloud removed unnamed, before the size could be raised.
+    pub victims: BTreeMap<Race, u64>,
     /// Machines that nobody asked for, because a size was set just after it had fallen.
     pub spares: u64,
-    /// Sizes that added spares for a change more than 90 s old.
-    pub long_doubts: u64,
 }
 
 impl Counts {
-    /// Short runs get the ceilings of a thousand seeds, since a few victims more or fewer are chance.
     pub fn above_ceilings(&self, seeds: u64) -> Vec<String> {
-        let victims = self.victims.iter().map(|(cause, n)| (format!("victims of {cause:?}"), *n, cause.ceiling()));
-        let others = [
-            ("fallbacks", self.fallbacks, MOST_FALLBACKS),
-            ("spares", self.spares, MOST_SPARES),
-            ("long doubts", self.long_doubts, MOST_LONG_DOUBTS),
-            ("unfinished drops", self.unfinished_drops, MOST_UNFINISHED_DROPS),
-        ];
+        let victims = self.victims.iter().map(|(race, n)| (format!("victims of {race:?}"), *n, race.ceiling()));
+        let others =
+            [("spares", self.spares, MOST_SPARES), ("unfinished drops", self.unfinished_drops, MOST_UNFINISHED_DROPS)];
         let all = victims.chain(others.map(|(what, count, ceiling)| (what.to_owned(), count, ceiling)));
-        let scaled = all.map(|(what, count, ceiling)| (what, count, (ceiling * seeds.max(1000)).div_ceil(10_000)));
+        let scaled = all.map(|(what, count, ceiling)| (what, count, (ceiling * seeds).div_ceil(10_000)));
         let above = scaled.filter(|(_, count, ceiling)| count > ceiling);
         above.map(|(what, count, ceiling)| format!("{count} {what}, above {ceiling}")).collect()
     }
@@ -88,7 +79,9 @@ impl AddAssign for Counts {
         self.give_backs += other.give_backs;
         self.fallbacks += other.fallbacks;
         self.spares += other.spares;
-        self.long_doubts += other.long_doubts;
-        other.victims.into_iter().for_each(|(cause, victims)| *self.victims.entry(cause).or_default() += victims);
+        self.autoscaler_restarts += other.autoscaler_restarts;
+        self.crossings += other.crossings;
+        self.raises += other.raises;
+        other.victims.into_iter().for_each(|(race, victims)| *self.victims.entry(race).or_default() += victims);
     }
 }

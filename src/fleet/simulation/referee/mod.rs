@@ -1,23 +1,30 @@
-//! Watches what reaches the model cloud.
+//! Sees what a user could: requests, answers, events, and what the cloud is sent and holds.
 //!
-//! As a write is [`sending`], it must be right for what its read showed and for the server's [`mandate`]. Nothing is
-//! pardoned there. If it does harm as it is [`landing`] all the same, a change that the read could not show must
-//! account for every machine, and a server's own changes never do for a victim.
+//! As a write is [`sending`], it must be right for what its read showed and for the server's [`requests`]. Nothing is
+//! pardoned there. If it does harm as it is [`landing`] all the same, it must have crossed a change that its read could
+//! not show, and the cloud must have picked its [`victims`] too soon for the server to mend that. In the end, all
+//! [`promises`] must have been kept.
 //!
 //! The limits here are written out again, and not taken from the fleet, so that loosening the fleet's fails a run.
 
 mod counts;
 mod landing;
-mod mandate;
+mod promises;
+mod requests;
 mod sending;
+mod victims;
 
-use std::{collections::HashMap, fmt, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    time::Duration,
+};
 
 use tokio::time::Instant;
 use uuid::Uuid;
 
-pub use self::counts::{Cause, Counts};
-use self::mandate::Mandate;
+pub use self::counts::Counts;
+use self::{promises::Promises, requests::Requests, victims::Excuse};
 use super::{
     request::Ask,
     state::{Kind, State},
@@ -38,15 +45,21 @@ pub struct Verdict {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Author {
     Server(usize),
-    Outside(Cause),
+    /// Another writer, or the cloud itself.
+    Outside,
 }
 
-/// Why the cloud is about to pick a machine and remove it.
-#[derive(Clone, Copy)]
-enum Excuse {
-    /// Someone else lowered the size, which is their business.
-    NotOurs,
-    Pardoned(Cause),
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Caller {
+    Autoscaler,
+    /// With one call to a connection, as grpcurl.
+    Person,
+}
+
+struct Change {
+    author: Author,
+    by: i64,
+    at: Instant,
 }
 
 /// What is known of the requests that share one id.
@@ -57,51 +70,84 @@ struct Write {
     lost_at: Option<Instant>,
     /// How many size changes there had been when the last of them landed.
     landed_at: Option<usize>,
-    created: u32,
+    /// Its group could grow by name as it was first sent.
+    could_launch: bool,
+}
+
+/// What is known of one server.
+#[derive(Default)]
+pub struct Server {
+    pub requests: Requests,
+    /// When it started, or last took over.
+    leads_since: Option<Instant>,
+    /// When it may last have begun its start-up wait.
+    waits_since: Option<Instant>,
+    /// When its latest answered read began.
+    read: Option<Instant>,
+    /// When it last heard of, or gave up on, a write that can leave more machines than the size.
+    risky_write: Option<Instant>,
+    last_launch: Option<Instant>,
+    /// A launch was refused, though not for a shortage, or the size did not seem to follow one.
+    cannot_launch: bool,
+    /// Until when it could not have raised the size, for no fault of its own.
+    hindered_until: Option<Instant>,
+    /// Neither an autoscaler nor a person is using it.
+    is_deserted: bool,
 }
 
 pub struct Referee {
     pub counts: Counts,
+    pub promises: Promises,
+    /// Kept only if it is to be shown.
+    pub history: Option<Vec<String>>,
+    group: &'static str,
     kind: Kind,
-    /// A group that grows by name has been sent a size. It gets no pardon all the same.
-    has_fallen_back: bool,
     started: Instant,
-    history: Vec<String>,
     violations: Vec<String>,
-    mandates: HashMap<usize, Mandate>,
-    /// When each server's latest answered read began.
-    reads: HashMap<usize, Instant>,
+    leader: usize,
+    servers: HashMap<usize, Server>,
     writes: HashMap<Uuid, Write>,
-    size_changes: Vec<(Author, i64, Instant)>,
+    changes: Vec<Change>,
+    /// One for each machine by which a read may be wrong through no fault of a server's, and since when.
+    spare_excuses: Vec<(Author, Instant)>,
     /// One for each machine above what the size allows.
     excuses: Vec<Excuse>,
-    /// Machines that began to leave without being named, and why.
-    taken: HashMap<InstanceId, Cause>,
-    /// The last server to send a delete of each machine.
-    deletes_sent: HashMap<InstanceId, usize>,
+    /// Until when no read could tell the machines that a write has left above the size from someone else's.
+    is_muddled_until: Option<Instant>,
+    surged_at: Option<Instant>,
+    /// Machines that began to leave without being named.
+    taken: HashSet<InstanceId>,
+    /// The servers that have sent a delete of each machine.
+    deletes_sent: HashMap<InstanceId, Vec<usize>>,
 }
 
 impl Referee {
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(group: &'static str, kind: Kind) -> Self {
         Self {
             counts: Counts::default(),
+            promises: Promises::default(),
+            history: None,
+            group,
             kind,
-            has_fallen_back: false,
             started: Instant::now(),
-            history: Vec::new(),
             violations: Vec::new(),
-            mandates: HashMap::new(),
-            reads: HashMap::new(),
+            leader: 0,
+            servers: HashMap::new(),
             writes: HashMap::new(),
-            size_changes: Vec::new(),
+            changes: Vec::new(),
+            spare_excuses: Vec::new(),
             excuses: Vec::new(),
-            taken: HashMap::new(),
+            is_muddled_until: None,
+            surged_at: None,
+            taken: HashSet::new(),
             deletes_sent: HashMap::new(),
         }
     }
 
     pub fn note(&mut self, what: fmt::Arguments<'_>) {
-        self.history.push(format!("{:7.2} {what}", self.started.elapsed().as_secs_f64()));
+        if let Some(history) = &mut self.history {
+            history.push(format!("{:8.2} {}: {what}", self.started.elapsed().as_secs_f64(), self.group));
+        }
     }
 
     pub fn violation(&mut self, what: fmt::Arguments<'_>) {
@@ -109,36 +155,76 @@ impl Referee {
         self.violations.push(what.to_string());
     }
 
-    pub fn verdict(&mut self) -> Verdict {
-        let (violations, history) = (std::mem::take(&mut self.violations), std::mem::take(&mut self.history));
-        Verdict { violations, counts: self.counts.clone(), history }
+    pub fn add_to(&mut self, verdict: &mut Verdict) {
+        verdict.violations.append(&mut self.violations);
+        verdict.history.extend(self.history.take().unwrap_or_default());
+        verdict.counts += self.counts.clone();
     }
 
-    pub fn mandate(&mut self, server: usize) -> &mut Mandate {
-        self.mandates.entry(server).or_default()
+    pub fn server(&mut self, server: usize) -> &mut Server {
+        self.servers.entry(server).or_default()
+    }
+
+    /// Notes a server's first `Refresh` as the leader's.
+    pub fn takes_over(&mut self, server: usize) {
+        self.leader = server;
+        self.server(server).leads_since = Some(Instant::now());
+        self.may_wait_again(server);
+    }
+
+    /// A server may begin its start-up wait anew after a long pause, and when a group that was dropped comes back.
+    pub fn may_wait_again(&mut self, server: usize) {
+        self.hindered(server, SETTLED);
+        let (now, server) = (Instant::now(), self.server(server));
+        server.waits_since = Some(now);
+        server.requests.keep_increases(now, now + SETTLED);
+    }
+
+    pub fn autoscaler_came(&mut self, server: usize) {
+        self.server(server).is_deserted = false;
+        self.hindered(server, Duration::ZERO);
+    }
+
+    pub fn autoscaler_gone(&mut self, server: usize) {
+        self.note(format_args!("the autoscaler of server {server} has gone"));
+        self.promises.autoscaler_gone();
+        let server = self.server(server);
+        server.is_deserted = true;
+        server.requests.autoscaler_gone();
+    }
+
+    /// For a server that has ended, or whose ledger of this group has.
+    pub fn server_ended(&mut self, server: usize) {
+        self.hindered(server, Duration::from_hours(24));
     }
 
     pub fn was_read(&mut self, server: usize, began: Instant) {
-        self.reads.entry(server).and_modify(|latest| *latest = began.max(*latest)).or_insert(began);
+        let server = self.server(server);
+        server.read = server.read.max(Some(began));
     }
 
     pub fn was_shown(&mut self, server: usize, shown: &State) {
-        self.mandate(server).was_shown(sending::machines_above_size(shown));
+        // Someone who lowers the size just after a server's first launch makes it look as if it had not followed.
+        let server = self.server(server);
+        let has_just_launched = server.last_launch.is_some_and(|at| at.elapsed() < 3 * SETTLED);
+        if has_just_launched && shown.counted() > shown.size {
+            (server.cannot_launch, server.risky_write) = (true, Some(Instant::now()));
+        }
     }
 
-    pub fn increase_accepted(&mut self, server: usize, machines: u32) {
-        if self.reads.get(&server).copied() < self.mandate(server).leads_since {
+    pub fn increase_accepted(&mut self, server: usize, machines: u32, caller: Caller) {
+        let Server { read, leads_since, waits_since, .. } = *self.server(server);
+        if read < leads_since {
             self.violation(format_args!("an increase was accepted on data from before the server took over"));
         }
-        self.mandate(server).increase_accepted(machines);
+        self.server(server).requests.increase_accepted(machines, caller, waits_since);
+        self.promises.increase(machines, caller);
     }
 
-    /// Whether the machine is leaving, and not at a server's word.
-    pub fn was_taken(&self, id: &InstanceId) -> bool {
-        self.taken.contains_key(id)
-    }
-
-    pub fn last_to_send_delete(&self, id: &InstanceId) -> Option<usize> {
-        self.deletes_sent.get(id).copied()
+    /// The answer was an error, so the machine may not go, unless its delete had been sent by then.
+    pub fn delete_refused(&mut self, server: usize, id: &InstanceId, call: u64) {
+        if !self.deletes_sent.get(id).is_some_and(|servers| servers.contains(&server)) {
+            self.server(server).requests.withdraw_delete(id, call);
+        }
     }
 }

@@ -7,6 +7,14 @@ use crate::fakes::aws::{FakeAws, Fault};
 
 on_every_cloud!(FakeAws);
 
+#[tokio::test]
+async fn a_group_that_resizes_is_tried_only_if_someone_vouches_that_nothing_else_resizes_it() {
+    let aws = empty::<FakeAws>().await;
+    let ran = Trial::start(&json!({"clouds": [aws.entry()]}), &aws.env(), &["pool", "--yes"]).end().await;
+    assert_says(&ran.stderr, &["nothing was changed", "--sole-writer"]);
+    assert_eq!(aws.truth("pool").writes, 0);
+}
+
 pub fn stall(aws: &FakeAws) {
     aws.edit(|account| account.group("pool").stall_at = Some("Pending"));
 }
@@ -95,7 +103,7 @@ async fn a_resize_that_may_yet_land_is_named_though_the_group_is_empty() {
         assert_says(&ran.stderr, &["for you to remove:\n  a write to pool whose outcome is not known"]);
         assert_holds(&aws, &[], &ran);
     };
-    let args = ["pool", "--yes", "--startup-wait=0s", "--timeout=20s"];
+    let args = ["pool", "--yes", "--sole-writer", "--startup-wait=0s", "--timeout=20s"];
     // A repeat is accepted, or none is.
     tokio::join!(lost(1, &args), lost(100, &args));
 }
@@ -129,7 +137,11 @@ async fn capacity_that_cannot_be_given_back_is_named() {
 #[tokio::test]
 async fn a_group_that_fills_during_the_start_up_wait_is_refused() {
     let aws = empty::<FakeAws>().await;
-    let mut trial = Trial::start(&json!({"clouds": [aws.entry()]}), &aws.env(), &["pool", "-y", "--startup-wait=10s"]);
+    let mut trial = Trial::start(
+        &json!({"clouds": [aws.entry()]}),
+        &aws.env(),
+        &["pool", "-y", "--sole-writer", "--startup-wait=10s"],
+    );
     trial.until_it_says("waiting until 10 s have passed").await;
     arrive(&aws);
     assert_says(&trial.end().await.stderr, &["it is not empty"]);

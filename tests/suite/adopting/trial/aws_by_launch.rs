@@ -12,11 +12,11 @@ async fn a_stranger_is_left_alone() {
 }
 
 #[tokio::test]
-async fn a_denied_launch_fails_the_trial_though_a_resize_stands_in() {
+async fn a_denied_launch_fails_the_trial_and_no_resize_stands_in() {
     let aws = empty::<LaunchingAws>().await;
     aws.0.edit(|account| account.policy.remove("autoscaling:LaunchInstances"));
     let ran = Trial::on(&aws).end().await;
-    assert_says(&ran.stdout, &["the machine is gone"]);
+    assert_eq!(aws.truth("pool").writes, 0);
     assert_says(&ran.stderr, &["left nothing behind", "autoscaling:LaunchInstances"]);
     assert_holds(&aws, &[], &ran);
 }

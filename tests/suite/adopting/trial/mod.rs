@@ -38,8 +38,11 @@ impl Trial {
         }
     }
 
+    /// Vouches for being the only writer where the entry says to resize.
     fn on(cloud: &impl Backend) -> Self {
-        Self::start(&json!({"clouds": [cloud.entry()]}), &cloud.env(), &["pool", "--yes", "--startup-wait=0s"])
+        let mut args = vec!["pool", "--yes", "--startup-wait=0s"];
+        args.extend((cloud.entry()["growBy"] == "resize").then_some("--sole-writer"));
+        Self::start(&json!({"clouds": [cloud.entry()]}), &cloud.env(), &args)
     }
 
     fn on_sim(group: Value, boot_time: &str, args: &[&str]) -> Self {

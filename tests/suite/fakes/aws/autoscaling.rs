@@ -95,7 +95,7 @@ fn instance_description(group: &Group, machine: &Machine) -> Value {
         "LifecycleState": machine.state,
         "HealthStatus": "Healthy",
         "LaunchTemplate": group.fields["LaunchTemplate"],
-        "ProtectedFromScaleIn": false,
+        "ProtectedFromScaleIn": machine.is_protected,
         "WeightedCapacity": machine.weight,
     })
 }
@@ -129,7 +129,7 @@ fn activity_description(group: &Group, activity: &Activity) -> Value {
         "ActivityId": format!("00000000-0000-0000-0000-{:012x}", activity.id),
         "AutoScalingGroupName": group.name,
         "Description": activity.description,
-        "Cause": format!("At {:.0} there was a difference between desired and actual capacity.", activity.start),
+        "Cause": format!("At {:.0} {}.", activity.start, activity.cause),
         "StartTime": format!("{:.3}", activity.start),
         "EndTime": activity.end.map(|end| format!("{end:.0}")),
         "StatusCode": activity.status,

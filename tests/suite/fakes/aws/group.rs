@@ -72,6 +72,7 @@ pub struct Machine {
     pub weight: Option<u32>,
     /// While set, it cannot be terminated.
     pub is_busy: bool,
+    pub is_protected: bool,
     since: Instant,
 }
 
@@ -79,6 +80,7 @@ pub struct Machine {
 pub(super) struct Activity {
     pub id: u64,
     pub description: String,
+    pub cause: &'static str,
     pub status: &'static str,
     pub message: Option<String>,
     pub start: Timestamp,
@@ -145,6 +147,25 @@ impl Group {
         self.tag(&format!("{TEMPLATE_TAG}/{suffix}"), value)
     }
 
+    /// Protects the machines that it has from scale-in. Later ones are not.
+    pub fn protect(&mut self) -> &mut Self {
+        self.machines.iter_mut().for_each(|machine| machine.is_protected = true);
+        self
+    }
+
+    /// Launches a machine above the desired capacity, as an instance refresh does before it removes the old one.
+    pub fn refresh_one(&mut self) {
+        self.scale_in_delay = Duration::MAX;
+        self.launch();
+        self.activities[0].cause = "an instance was launched in response to an instance refresh";
+    }
+
+    /// Takes a machine away and replaces it, with no change to the desired capacity.
+    pub fn evict(&mut self, index: usize) {
+        self.terminate(index);
+        self.launch();
+    }
+
     /// Moves the launch template into a mixed-instances policy with these overrides.
     pub fn mix(&mut self, overrides: Value) -> &mut Self {
         let template = self.fields["LaunchTemplate"].take();
@@ -156,7 +177,8 @@ impl Group {
     /// Adds a machine in this lifecycle state, at once and whatever the desired capacity.
     pub fn add_machine(&mut self, state: &'static str) -> &mut Machine {
         let (id, zone) = (format!("i-{:017x}", serial()), self.zones[self.machines.len() % self.zones.len()].clone());
-        self.machines.push(Machine { id, zone, state, weight: self.weight, is_busy: false, since: Instant::now() });
+        let (weight, is_protected) = (self.weight, self.fields["NewInstancesProtectedFromScaleIn"] == true);
+        self.machines.push(Machine { id, zone, state, weight, is_busy: false, is_protected, since: Instant::now() });
         self.machines.last_mut().unwrap()
     }
 
@@ -285,7 +307,7 @@ impl Group {
     /// Takes the oldest machine, which is the likeliest to be busy.
     fn remove_what_is_surplus(&mut self) {
         let surplus = self.capacity().saturating_sub(self.desired);
-        let victim = self.machines.iter().position(|machine| machine.counts() && machine.units() <= surplus);
+        let victim = self.machines.iter().position(|it| it.counts() && !it.is_protected && it.units() <= surplus);
         let Some(victim) = victim else {
             self.over_capacity_since = None;
             return;
@@ -300,7 +322,8 @@ impl Group {
         let start = Timestamp::now() + self.skew;
         // AWS cuts the end time to the second, so it can precede the start.
         let end = (status == "Failed").then(|| Timestamp::from_second(start.as_second()).unwrap());
-        self.activities.push_front(Activity { id: serial(), description, status, message, start, end });
+        let cause = "there was a difference between desired and actual capacity";
+        self.activities.push_front(Activity { id: serial(), description, cause, status, message, start, end });
         self.activities.truncate(ACTIVITIES_KEPT);
     }
 

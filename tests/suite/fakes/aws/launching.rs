@@ -1,4 +1,4 @@
-//! `LaunchInstances`, and an account whose server is told to use it.
+//! `LaunchInstances`, and an account whose server may use it.
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -88,7 +88,7 @@ fn code_of(message: &str) -> &'static str {
     codes.iter().find(|(words, _)| message.contains(words)).map_or("InvalidGroup.NotFound", |(_, code)| code)
 }
 
-/// The same fake, with `growBy: launch` and the rights for it.
+/// The same fake, with no `growBy` and the rights to launch.
 pub struct LaunchingAws(pub FakeAws);
 
 impl Backend for LaunchingAws {
@@ -100,7 +100,7 @@ impl Backend for LaunchingAws {
 
     fn entry(&self) -> Value {
         let mut entry = self.0.entry();
-        entry["growBy"] = json!("launch");
+        entry.as_object_mut().unwrap().remove("growBy");
         entry
     }
 
@@ -113,8 +113,7 @@ impl Backend for LaunchingAws {
     }
 
     fn words_for(shortage: Shortage) -> (&'static str, &'static str) {
-        let (code, words) = FakeAws::words_for(shortage);
-        (if shortage == Shortage::Misconfigured { "InvalidGroup.NotFound" } else { code }, words)
+        FakeAws::words_for(shortage)
     }
 
     async fn truth_behind(&self, _: &Server, name: &str) -> Truth {

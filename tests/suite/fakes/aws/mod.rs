@@ -181,7 +181,7 @@ impl Backend for FakeAws {
 
     fn entry(&self) -> Value {
         let region = self.account.lock().region.clone();
-        json!({"provider": "aws", "region": region, "endpoint": self.listener.url, "autoDiscovery": [DISCOVERY]})
+        json!({"provider": "aws", "region": region, "endpoint": self.listener.url, "autoDiscovery": [DISCOVERY], "growBy": "resize"})
     }
 
     fn env(&self) -> Vec<(String, String)> {

@@ -283,7 +283,7 @@ impl Mig {
             "targetSize": self.target_size(),
             "targetStoppedSize": self.count(|phase| phase == Phase::Standby(Standby::Stopped)),
             "targetSuspendedSize": self.count(|phase| phase == Phase::Standby(Standby::Suspended)),
-            "status": {"isStable": changing == 0},
+            "status": {"isStable": changing == 0, "versionTarget": {"isReached": self.count(|phase| phase == Phase::Surge) == 0}},
             "listManagedInstancesResults": "PAGELESS",
             "standbyPolicy": {"mode": "MANUAL"},
             "updatePolicy": {"type": "OPPORTUNISTIC", "minimalAction": "REPLACE"},

@@ -1,0 +1,69 @@
+//! More machines than the size.
+
+use super::*;
+
+/// Two reads that agree, and the write that follows.
+fn write_after_two(case: &mut Scenario, state: GroupState) -> Option<Action> {
+    case.write_after(state.clone()).or_else(|| case.write_after(state))
+}
+
+fn terminated(before: GroupState) -> Scenario {
+    let mut case = Scenario::new(before.clone());
+    case.delete("a", NodeKind::Real).unwrap();
+    assert_eq!(case.write_after(before), delete("a"));
+    case.accept();
+    case
+}
+
+#[test]
+fn an_increase_adds_to_the_machines_unless_a_surge_accounts_for_all_that_are_above_the_size() {
+    for (size, surge, target) in [(2, 0, 5), (2, 2, 5), (2, 3, 2), (0, 9, 5)] {
+        let state = || surging(group(size, "a b c+ d+ e+"), surge);
+        let mut case = Scenario::new(state());
+        assert_eq!(case.ledger.target(), target);
+        case.increase(1);
+        assert_eq!(write_after_two(&mut case, state()), resize(size, target + 1));
+        case.accept();
+        assert_eq!(case.ledger.target(), target + 1);
+    }
+}
+
+#[test]
+fn a_terminate_is_followed_at_once_by_a_read_and_the_size_is_raised_for_a_replacement() {
+    let mut case = terminated(group(2, "a b"));
+    assert_eq!(case.ledger.next_step(None, case.now), Step::Read { with_launches: false });
+    assert_eq!(write_after_two(&mut case, group(1, "a- b c+")), resize(1, 2));
+}
+
+#[test]
+fn a_size_that_overwrote_a_raise_is_raised_again_even_above_the_max() {
+    let narrow = |state| GroupState { bounds: Bounds { min: 0, max: 3 }, ..state };
+    let mut case = Scenario::new(narrow(group(1, "a")));
+    case.increase(1);
+    case.write_after(narrow(group(1, "a")));
+    case.accept();
+    assert_eq!(write_after_two(&mut case, narrow(group(2, "a b+ c+ d+ e+"))), resize(2, 5));
+}
+
+#[test]
+fn machines_that_no_write_of_ours_has_left_above_the_size_are_left_to_the_cloud() {
+    for (why, before, pause, after) in [
+        ("they were there before", group(2, "a b c"), 0, group(1, "a- b c")),
+        ("someone has lowered the size", group(3, "a b c"), 40, group(1, "a- b c")),
+        ("it is a surge", group(2, "a b"), 0, surging(group(1, "a- b c+"), 1)),
+        ("the write is long past", group(2, "a b"), 120, group(1, "b c+")),
+    ] {
+        let mut case = terminated(before);
+        case.wait(pause);
+        assert_eq!(write_after_two(&mut case, after), None, "{why}");
+    }
+}
+
+#[test]
+fn deletes_wait_while_a_raise_may_be_needed() {
+    let mut case = terminated(group(3, "a b c"));
+    case.delete("b", NodeKind::Real).unwrap();
+    case.read(group(2, "a- b c d+"));
+    assert_eq!(case.ledger.next_step(None, case.now), Step::Read { with_launches: false });
+    assert_eq!(case.write_after(group(2, "a- b c d+")), resize(2, 3));
+}
