@@ -10,10 +10,10 @@
 additionalLabels:
   azure.workload.identity/use: "true"
 
-# Turns balancing on, with the labels that the built-in provider ignores. Add any plain tag that differs between pools.
+# The labels that the built-in provider ignores. They matter only under --balance-similar-node-groups, and then add any
+# plain tag that differs between pools.
 # The chart drops the suffix after the underscore, which keeps these keys apart from each other and from your own.
 extraArgs:
-  balance-similar-node-groups: true
   balancing-ignore-label_azure1: agentpool
   balancing-ignore-label_azure2: kubernetes.azure.com/agentpool
   balancing-ignore-label_azure3: topology.disk.csi.azure.com/zone

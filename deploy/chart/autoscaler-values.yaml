@@ -1,5 +1,5 @@
 # Values for the cluster-autoscaler project's own chart that point it at a release of this chart which is called
-# "outrigger" and is in the same namespace.
+# "outrigger" and is in the same namespace. Give it an image.tag of your cluster's minor version too.
 
 cloudProvider: externalgrpc
 autoDiscovery:

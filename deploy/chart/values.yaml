@@ -22,8 +22,9 @@ tls:
   # By default the chart makes an authority for this release alone. If you name a cert-manager issuer instead,
   # everyone who can get a client certificate named cluster-autoscaler from it can delete machines.
   issuerRef: {}
-  # The autoscaler reads its certificate only when it starts, so it must restart within the last third of this.
-  clientDuration: 8760h
+  # Ten years, as the authority. The autoscaler reads its certificate only when it starts, so with a shorter time it
+  # must restart within the last third of it.
+  clientDuration: 87600h
   # Names of other client certificates that may change things. The rest can only read.
   extraWriters: []
 

@@ -35,6 +35,34 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No Outrigger is running, or none is being scraped"}
 
+  - name: no autoscaler is missed only if no replica is called
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_autoscaler_silence_seconds{job="alone", instance="a"}', values: 0+60x20}
+      - {series: 'outrigger_autoscaler_silence_seconds{job="pair", instance="leader"}', values: 5x20}
+      - {series: 'outrigger_autoscaler_silence_seconds{job="pair", instance="standby"}', values: 0+60x20}
+    alert_rule_test:
+      - {alertname: OutriggerNoAutoscaler, eval_time: 9m}
+      - alertname: OutriggerNoAutoscaler
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: alone}
+            exp_annotations: {summary: "No autoscaler has called for 10 minutes, so nothing is being scaled"}
+
+  - name: a gap fires once it has stayed for an hour
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_group_gap{group="stays"}', values: 0 2x70}
+      - {series: 'outrigger_group_gap{group="fills"}', values: 0 2x40 0 1x30}
+    alert_rule_test:
+      - {alertname: OutriggerGroupHasGap, eval_time: 59m}
+      - alertname: OutriggerGroupHasGap
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: stays}
+            exp_annotations:
+              summary: "stays has wanted machines that it cannot launch for an hour. AWS suspends a group after a day"
+
   - name: a refused file fires until it is mended
     interval: 1m
     input_series:

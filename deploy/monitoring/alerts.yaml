@@ -18,6 +18,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No Outrigger is running, or none is being scraped"
+      - alert: OutriggerNoAutoscaler
+        # Of several replicas, only the leader's server is called.
+        expr: min by (job, namespace) (outrigger_autoscaler_silence_seconds) > 600
+        labels: {severity: critical}
+        annotations:
+          summary: "No autoscaler has called for 10 minutes, so nothing is being scaled"
       - alert: OutriggerConfigurationRefused
         expr: outrigger_config_refused == 1
         for: 5m
@@ -70,6 +76,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Launches in {{ $labels.group }} keep failing with {{ $labels.code }}"
+      - alert: OutriggerGroupHasGap
+        expr: outrigger_group_gap > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} has wanted machines that it cannot launch for an hour. AWS suspends a group after a day"
       - alert: OutriggerDeleteAbandoned
         expr: |
           sum_over_time((

@@ -1,6 +1,10 @@
 # Values for the cluster-autoscaler project's own Helm chart that run Outrigger beside the autoscaler.
-# Set the image and the configuration, and add your cloud's values from deploy/<cloud>/. See docs/deploying.md.
+# Set both images and the configuration, and add your cloud's values from deploy/<cloud>/. See docs/deploying.md.
 # The lines marked "expander" are for buying the cheapest machines that fit. Remove the mark from all of them or none.
+
+image:
+  # The autoscaler's, of your cluster's minor version, such as v1.35.2. One that is too new can hang, and look healthy.
+  tag: ""
 
 cloudProvider: externalgrpc
 autoDiscovery:
@@ -48,14 +52,16 @@ initContainers:
       - serve
       - --config=/etc/outrigger/outrigger.yaml
       - --listen=unix:/run/outrigger/grpc.sock # for the autoscaler
-      - --listen=127.0.0.1:8086 # for the commands and grpcurl
+      - --writer=unix:/run/outrigger/grpc.sock
+      - --listen=127.0.0.1:8086 # only reads, for grpcurl and port-forwards
       - --admin-listen=:8087
       - --log-format=json
       #expander: - --expander-listen=127.0.0.1:8088
       #expander: - --expander-cert=/etc/outrigger-expander/tls.crt
       #expander: - --expander-key=/etc/outrigger-expander/tls.key
     # The chart's extraEnv, awsRegion and azure* values do not reach this container.
-    env: []
+    env:
+      - {name: OUTRIGGER_SERVER, value: "unix:/run/outrigger/grpc.sock"} # for commands run in this container
     ports:
       - {name: outrigger-admin, containerPort: 8087}
     startupProbe:
@@ -83,12 +89,14 @@ extraObjects:
       cloud-config.yaml: |
         address: unix:/run/outrigger/grpc.sock
       outrigger.yaml: |
+        # Select this cluster's groups: see docs/aws.md, docs/azure.md or docs/gce.md, or run `outrigger import`.
         clouds:
-          - provider: aws
-            region: us-east-1
-            autoDiscovery: ["asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/prod=owned"]
+        #  - provider: aws
+        #    region: us-east-1
+        #    autoDiscovery: ["asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/CLUSTER_NAME=owned"]
 
-# Stops the upgrade that first adds the sidecar to a release, if the release would lose something by it.
+# Stops a release that lacks the autoscaler's version or a selection of groups. It also stops the upgrade that first
+# adds the sidecar to a release, if the release would lose something by it.
 # Under `helm template` it cannot see the release. To go ahead anyway: --set outriggerSwitchCheck=
 outriggerSwitchCheck: |
   {{- define "outrigger.parts" }}
@@ -114,6 +122,10 @@ outriggerSwitchCheck: |
   {{- end }}
 
   {{- if ne .Values.cloudProvider "externalgrpc" }}{{ fail "remove cloudProvider from your own values" }}{{ end }}
+  {{- if not .Values.image.tag }}{{ fail "set image.tag to an autoscaler of your cluster's minor version" }}{{ end }}
+  {{- range .Values.extraObjects }}{{ if kindIs "map" . }}{{ with dig "data" "outrigger.yaml" "" . }}
+    {{- if not (regexMatch "(?m)^[^#\n]*provider" .) }}{{ fail "select your groups in outrigger.yaml, under extraObjects" }}{{ end }}
+  {{- end }}{{ end }}{{ end }}
   {{- $account := .Values.rbac.serviceAccount }}
   {{- $new := include (print .Template.BasePath "/deployment.yaml") . | fromYaml }}
   {{- $kept := include "outrigger.parts" (dict "deployment" $new "annotations" $account.annotations) | fromYamlArray }}

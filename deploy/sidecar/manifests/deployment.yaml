@@ -26,9 +26,12 @@ spec:
             - serve
             - --config=/etc/outrigger/outrigger.yaml
             - --listen=unix:/run/outrigger/grpc.sock # for the autoscaler
-            - --listen=127.0.0.1:8086 # for the commands and grpcurl
+            - --writer=unix:/run/outrigger/grpc.sock
+            - --listen=127.0.0.1:8086 # only reads, for grpcurl and port-forwards
             - --admin-listen=:8087
             - --log-format=json
+          env:
+            - {name: OUTRIGGER_SERVER, value: "unix:/run/outrigger/grpc.sock"} # for commands run in this container
           ports:
             - {name: outrigger-admin, containerPort: 8087}
           startupProbe:
