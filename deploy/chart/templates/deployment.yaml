@@ -51,7 +51,7 @@ spec:
             - --tls-key=/etc/outrigger/tls/tls.key
             - --tls-client-ca=/etc/outrigger/tls/ca.crt
             {{- range concat (list "cluster-autoscaler" $socket) (.Values.tls.extraWriters | default list) }}
-            - {{ print "--tls-writer=" . | quote }}
+            - {{ print "--writer=" . | quote }}
             {{- end }}
             {{- if (.Values.expander).enabled }}
             - --expander-listen=:8088

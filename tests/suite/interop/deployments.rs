@@ -13,7 +13,7 @@ use super::{
 use crate::support::{
     Client,
     grpcplugin::{BestOptionsRequest, expander_client::ExpanderClient},
-    until,
+    output_of, outrigger, until,
 };
 
 async fn standalone(mut values: Value, with_expander: bool) -> Manifests {
@@ -80,6 +80,22 @@ async fn the_autoscaler_scales_the_commands_need_no_key_and_a_new_file_needs_no_
 
         container.rename_group("plenty", "renamed");
         until("the new file is in use", async || autoscaler.group_ids().await.contains(&"renamed".into())).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs kubectl"]
+async fn a_sidecar_as_shipped_selects_nobodys_groups_and_its_port_only_reads() {
+    for manifests in [Manifests::kustomized(false).await, Manifests::sidecar_values(false)] {
+        let shipped = manifests.all("ConfigMap").find_map(|it| it["data"]["outrigger.yaml"].as_str()).unwrap();
+        let refusal = output_of(outrigger().args(["check", "--config=/dev/stdin"]), shipped).await.unwrap_err();
+        assert!(refusal.contains("outrigger import"), "{refusal}");
+
+        let pods = Pods::new(manifests);
+        let _server = pods.container("outrigger").start().await;
+        let probe = Client::plaintext(&pods.loopback("127.0.0.1:8086").unwrap());
+        assert_eq!(probe.group_ids().await, ["plenty", "scarce"]);
+        assert_eq!(probe.increase("plenty", 1).await.unwrap_err().code(), Code::PermissionDenied);
     }
 }
 

@@ -60,17 +60,26 @@ async fn adding_the_sidecar_to_a_release_fails_until_nothing_would_be_lost() {
     });
     upgrade(&[], &own).await.unwrap();
 
-    let error = upgrade(&ours, &json!({"rbac": {"serviceAccount": {"create": true}}})).await.unwrap_err();
+    let (sidecar, mut least) = (yaml(ours[0]), json!({"rbac": {"serviceAccount": {"create": true}}}));
+    assert!(upgrade(&ours, &least).await.unwrap_err().contains("set image.tag"));
+    least["image"] = json!({"tag": "v1.35.2"});
+    assert!(upgrade(&ours, &least).await.unwrap_err().contains("select your groups"));
+    least["extraObjects"] = sidecar["extraObjects"].clone();
+    least["extraObjects"][0]["data"]["outrigger.yaml"] = json!("clouds: [{provider: aws, nodes: ['0:10:workers']}]");
+    for key in ["image", "extraObjects"] {
+        own[key] = least[key].clone();
+    }
+
+    let error = upgrade(&ours, &least).await.unwrap_err();
     for lost in ["account old", "annotation role", "volume ssl", "mount /ssl", "--balancing-ignore-label=team"] {
         assert!(error.contains(lost), "{lost} is not in: {error}");
     }
     assert!(upgrade(&ours, &own).await.unwrap_err().contains("leaves out the volume outrigger-socket"));
 
-    let sidecar = yaml(ours[0]);
     for list in ["extraVolumes", "extraVolumeMounts"] {
         own[list].as_array_mut().unwrap().extend(sidecar[list].as_array().unwrap().clone());
     }
     upgrade(&ours, &own).await.unwrap();
     // From then on, taking something away is an ordinary change.
-    upgrade(&ours, &json!({})).await.unwrap();
+    upgrade(&ours, &least).await.unwrap();
 }
