@@ -52,7 +52,7 @@ pub struct Args {
     regional: Option<bool>,
 
     /// AWS: add machines by name, which is safer and faster but needs more rights, or by setting the group's size
-    /// [default: resize]
+    /// [default: launch, where the group and the role allow it]
     #[arg(long, value_name = "launch|resize")]
     grow_by: Option<GrowBy>,
 }

@@ -282,6 +282,10 @@ impl Fleet {
         }
     }
 
+    pub fn startup_wait_ends(&self) -> Instant {
+        self.shared.lead.since() + self.shared.lead.startup_wait()
+    }
+
     /// Waits until every accepted write has been sent, or the time is up. Gives the groups that still have one.
     pub async fn drain(&self, deadline: Instant) -> Vec<Arc<Group>> {
         let mut groups = self.all_groups();

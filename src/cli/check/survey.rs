@@ -89,7 +89,8 @@ fn findings(group: &Group, config: &Config) -> Vec<(Severity, String)> {
             found.push((Problem, format!("{id} has no template, so it cannot grow from zero: {}", advise(&error))));
         }
         (_, Err(cause)) if config.policy.prices.is_some() => {
-            found.push((Warning, format!("{id} has no price, so it loses to every group that has one: {cause}")));
+            found
+                .push((Warning, format!("{id} has no price, so our expander prefers any group that has one: {cause}")));
         }
         _ => {}
     }

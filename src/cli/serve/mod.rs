@@ -33,6 +33,9 @@ const CALLS_DEADLINE: Duration = Duration::from_secs(4);
 /// Accepted writes have until this long after the signal to be sent. Kubernetes kills at 30 s by default.
 const WRITES_DEADLINE: Duration = Duration::from_secs(25);
 
+/// Those that the start-up wait holds back have until this long after it, if that is later.
+const HELD_WRITES_DEADLINE: Duration = Duration::from_secs(3);
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
@@ -117,7 +120,7 @@ async fn serve(args: Args, hangups: Signal, background: &Handle, stderr: &Queue)
         _ = interrupt.recv() => {}
     }
     info!("stopping once accepted writes have been sent");
-    let deadline = Instant::now() + WRITES_DEADLINE;
+    let deadline = (Instant::now() + WRITES_DEADLINE).max(fleet.startup_wait_ends() + HELD_WRITES_DEADLINE);
     stop.cancel();
     timeout(CALLS_DEADLINE, serving).await.ok();
     let unsent = tokio::select! {

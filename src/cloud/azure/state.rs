@@ -59,14 +59,12 @@ pub fn group_state(
 }
 
 /// Azure does not say which VMs are the spares of overprovisioning, or how many it makes. They exist only during a
-/// scale-out, and a capacity that has fewer than half of the finished VMs is more likely false than overprovisioned.
+/// scale-out, which ends as soon as enough VMs are finished. So more than a few finished VMs above the capacity are
+/// more likely a sign that it is false.
 fn most_spares(set: &ScaleSet, capacity: u32, vms: &[Entry]) -> u32 {
     let creating = vms.iter().filter(|vm| matches!(vm, Entry::Read(Instance { state: InstanceState::Creating, .. })));
-    match (set.overprovisions, set.is_at_rest()) {
-        (false, _) => 0,
-        (true, true) => creating.count() as u32,
-        (true, false) => capacity.max(creating.count() as u32),
-    }
+    let finished = if set.is_at_rest() { 0 } else { capacity.min(2 + capacity / 5) };
+    if set.overprovisions { finished + creating.count() as u32 } else { 0 }
 }
 
 /// One item of the list of a set's VMs.

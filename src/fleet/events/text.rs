@@ -65,7 +65,7 @@ impl fmt::Display for Event {
             }
             Self::PricesSucceed { cloud, market } => write!(f, "the {market} prices of {cloud} can be had again"),
             Self::Unpriced { what, cause } => {
-                write!(f, "the autoscaler asked for the price of {what}, which can at best be estimated: {cause}")
+                write!(f, "the autoscaler asked for the price of {what}, which is not known: {cause}")
             }
             Self::Chose { bids, ranked, currency, unpriced } => write_choice(f, bids, *ranked, currency, *unpriced),
             Self::Abstained { group, cause } => {

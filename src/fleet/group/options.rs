@@ -46,7 +46,8 @@ impl Group {
     }
 
     pub(super) fn options_warning(&self, inner: &Inner) -> Option<String> {
-        let option = essential_option(self.sendable_options(inner)?, Some(USUAL_PROVISION_TIME))?;
+        let told = self.shared.autoscaler_defaults.lock().and_then(|it| it.options.max_node_provision_time);
+        let option = essential_option(self.sendable_options(inner)?, told.or(Some(USUAL_PROVISION_TIME)))?;
         Some(format!(
             "its {option} is always sent, and from cluster-autoscaler 1.35 that zeroes the group's node start-up \
              time, so nodes that are slow to be Ready may be bought twice"

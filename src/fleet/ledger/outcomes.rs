@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{
     Action, Ledger, WriteId,
     counting::{count, take_one},
-    journal::{Attempt, Purpose},
+    journal::Purpose,
     reads::Shown,
     slots::{Change, Slot},
 };
@@ -148,10 +148,6 @@ impl Ledger {
         }
     }
 
-    pub(super) fn has_fallen_back_from(&self, attempt: &Attempt) -> bool {
-        matches!(attempt.action, Action::Create(_)) && self.growth().batch().is_none()
-    }
-
     fn fall_back(&mut self, cause: &Failure, now: Instant) {
         if self.rules.launches_only {
             return self.fail_slots(cause, now, |slot| slot.is_sent() || slot.is_unsent());
@@ -246,11 +242,8 @@ impl Ledger {
             self.slots.expect_launches(write, now);
         } else if let Some(error) = never_landed {
             // Sent anew, an increase would count twice if it did land and someone else undid it.
-            // But a launch whose repeat was refused has been refused itself.
             self.journal.settled(write);
-            if !self.journal.get(write).is_some_and(|attempt| self.has_fallen_back_from(attempt)) {
-                self.fail_slots(&error.to_failure(), now, Slot::is_sent);
-            }
+            self.fail_slots(&error.to_failure(), now, Slot::is_sent);
             self.slots.unsend(u32::MAX, now);
         }
     }

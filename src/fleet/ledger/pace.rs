@@ -38,12 +38,22 @@ pub struct Pace {
     touched: Option<Instant>,
     /// The code and the words for what last kept growth from going out.
     obstacle: Option<(String, String)>,
+    /// A read with launches is under way. It takes two calls, so on a slow cloud a poll would overtake it every time.
+    pub is_in_long_read: bool,
 }
 
 impl Pace {
     pub fn new(now: Instant) -> Self {
         let (read, growth) = (Retry::at(now), Retry::at(now));
-        Self { read, reads_quiet_until: now, growth, is_growths_turn: false, touched: None, obstacle: None }
+        Self {
+            read,
+            reads_quiet_until: now,
+            growth,
+            is_growths_turn: false,
+            touched: None,
+            obstacle: None,
+            is_in_long_read: false,
+        }
     }
 
     pub fn touch(&mut self, now: Instant) {

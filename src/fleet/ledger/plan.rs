@@ -45,6 +45,7 @@ const NOTHING_TO_DO: Stall = Stall::Until(None);
 impl Ledger {
     pub fn next_step(&mut self, basis: Option<Basis>, now: Instant) -> Step {
         self.expire(now);
+        self.pace.is_in_long_read = false;
         if !self.has_work() {
             self.pace.rest(now);
             return Step::Wait(None);
@@ -82,6 +83,7 @@ impl Ledger {
         if read_at.is_some_and(|at| at <= now) {
             self.pace.read_begun(now);
             let with_launches = size_needs_read && (purpose == Some(Purpose::GiveBack) || self.excess.is_any_listed());
+            self.pace.is_in_long_read = with_launches;
             return Step::Read { with_launches };
         }
         Step::Wait([read_at, size_stall.ends(), delete_stall.ends()].into_iter().flatten().min())
@@ -239,7 +241,7 @@ impl Ledger {
         is_wanted
             && match attempt.action {
                 Action::Resize { from, to } => (from, to) == (self.journal.size(), self.size_for(attempt.purpose)),
-                _ => !self.has_fallen_back_from(attempt),
+                _ => self.growth().batch().is_some(),
             }
     }
 

@@ -214,7 +214,7 @@ impl Ledger {
 
     /// How often the group should be polled, if more often than its cloud.
     pub fn poll_interval(&self, now: Instant) -> Option<Duration> {
-        if self.is_gone() || !self.pace.reads_are_allowed(now) {
+        if self.is_gone() || !self.pace.reads_are_allowed(now) || self.pace.is_in_long_read {
             return None;
         }
         if self.needs_second_read() && self.data_age(now) < CLOSE_WATCH {

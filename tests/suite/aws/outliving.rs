@@ -54,3 +54,14 @@ async fn our_own_shutdown_carries_out_those_of_the_autoscaler() {
     assert!(server.exited().await.success());
     assert_eq!((truth(&aws).size, terminates(&aws)), (4, 1));
 }
+
+#[tokio::test]
+async fn a_shutdown_outwaits_the_start_up_wait_for_a_delete_that_was_answered_ok() {
+    let aws = FakeAws::start(&[pool().size(3)]).await;
+    let config = json!({"clouds": [aws.entry()]}).to_string();
+    let mut server = Server::spawn(Some(&config), &["--startup-wait=32s"], &aws.env()).await.ready().await;
+    server.delete(POOL, [real(&server.running(POOL, 3).await[0])]).await.unwrap();
+    server.terminate();
+    assert!(server.exited().await.success());
+    assert_eq!(truth(&aws).size, 2);
+}

@@ -221,15 +221,18 @@ async fn evicted_spot_vms_leave_the_target_and_are_not_bought_again() {
 }
 
 #[tokio::test]
-async fn a_capacity_that_reads_as_zero_beside_running_vms_is_not_built_on() {
-    let azure = pool_of(4).await;
-    azure.set("pool").overlay = json!({"sku": {"capacity": 0}, "properties": {"overprovision": true}});
-    let server = Server::on(&azure).await;
-    assert_eq!(server.target("pool").await, 4);
-    server.increase("pool", 1).await.unwrap();
-    until("it is sent", async || !azure.set("pool").patches().is_empty()).await;
-    let set = azure.set("pool");
-    assert_eq!((set.patches(), set.truth().victims), (vec![5], vec![]));
+async fn a_capacity_that_reads_far_below_the_running_vms_is_not_built_on() {
+    for (capacity, state) in [(0, "Succeeded"), (0, "Updating"), (4, "Succeeded"), (4, "Updating")] {
+        let azure = pool_of(8).await;
+        let properties = json!({"overprovision": true, "provisioningState": state});
+        azure.set("pool").overlay = json!({"sku": {"capacity": capacity}, "properties": properties});
+        let server = Server::on(&azure).await;
+        assert_eq!(server.target("pool").await, 8);
+        server.increase("pool", 1).await.unwrap();
+        until("it is sent", async || !azure.set("pool").patches().is_empty()).await;
+        let set = azure.set("pool");
+        assert_eq!((set.patches()[0], set.truth().victims), (9, vec![]), "{capacity} {state}");
+    }
 }
 
 #[tokio::test]

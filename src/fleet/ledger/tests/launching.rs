@@ -97,7 +97,7 @@ fn a_launch_that_is_refused_and_not_for_a_shortage_becomes_a_size() {
 }
 
 #[test]
-fn a_launch_whose_answer_is_lost_and_whose_repeat_is_denied_becomes_a_size_once_it_cannot_land() {
+fn a_launch_whose_answer_is_lost_and_whose_repeat_is_denied_fails_since_it_might_count_twice() {
     let empty = || zoned(group(0, ""), &[0]);
     let mut case = Scenario::new(empty());
     case.increase(2);
@@ -107,7 +107,9 @@ fn a_launch_whose_answer_is_lost_and_whose_repeat_is_denied_becomes_a_size_once_
     }
     assert_eq!(case.write_after(empty()), None);
     case.wait(30);
-    assert_eq!((case.write_after(empty()), case.causes().len()), (resize(0, 2), 0));
+    assert_eq!((case.write_after(empty()), case.causes().len()), (None, 2));
+    case.increase(1);
+    assert_eq!(case.write_after(empty()), resize(0, 1));
 }
 
 #[test]

@@ -41,6 +41,8 @@ pub struct Faults {
     pub preempt_growth: f64,
     /// That a launch is put off by another second.
     pub launch_late: f64,
+    /// How long a group has too many machines before the cloud picks some to remove.
+    pub scale_in_delay: Duration,
     /// Whether a delete lowers the size when its operation ends, and not when it is accepted.
     pub lowers_size_last: bool,
     pub sold_out: bool,
@@ -76,6 +78,7 @@ impl Faults {
             preempt_growth: sometimes(0.5),
             launch_late: sometimes(0.9),
             zone_runs_out: sometimes(0.6),
+            scale_in_delay: Duration::from_secs_f64(sometimes(100.0)),
             lowers_size_last,
             quota,
             ..Self::default()

@@ -233,11 +233,12 @@ impl World {
         }
     }
 
-    /// Picks machines to remove when there are too many. AWS has been seen to take 20 s over it.
+    /// Picks machines to remove when there are too many. AWS has been seen to take at least 20 s over it.
     fn scale_in(&mut self) {
         let has_too_many = |state: &State| state.counted() > state.room();
         self.too_many_since = has_too_many(&self.state).then(|| self.too_many_since.unwrap_or(self.ticked));
-        let patience = Duration::from_secs(if self.kind.has_operations() { 0 } else { 20 });
+        let patience =
+            Duration::from_secs(if self.kind.has_operations() { 0 } else { 20 }).max(self.faults.scale_in_delay);
         let Some(since) = self.too_many_since.filter(|since| *since + patience <= self.ticked) else { return };
         while has_too_many(&self.state)
             && let Some(victim) = self.state.machines.iter_mut().find(|it| it.counts() && !it.is_protected)
@@ -288,9 +289,9 @@ impl World {
     /// Ends every fault but the machines that will not be deleted.
     pub fn end_faults(&mut self) {
         // Reads may lag, and calls take as long, as before.
-        let Faults { lag, latency, lowers_size_last, .. } = self.faults;
+        let Faults { lag, latency, scale_in_delay, lowers_size_last, .. } = self.faults;
         (self.faults, self.has_stopped_launching) =
-            (Faults { lag, latency, lowers_size_last, ..Faults::default() }, false);
+            (Faults { lag, latency, scale_in_delay, lowers_size_last, ..Faults::default() }, false);
     }
 
     /// Lets what was stuck go on.

@@ -57,6 +57,9 @@ impl Referee {
             }
             Ask::Create(_) => {}
             Ask::Delete(ids) => {
+                if !self.kind.has_operations() && self.may_lack_last_servers_writes(*sent, request) {
+                    self.violation(format_args!("a terminate could have repeated one of the last server's"));
+                }
                 for id in ids {
                     self.deletes_sent.entry(id.clone()).or_default().push(*server);
                     if !self.server(*server).requests.may_delete(id) {
@@ -91,6 +94,10 @@ impl Referee {
         }
     }
 
+    fn may_lack_last_servers_writes(&mut self, read: Instant, request: &Request) -> bool {
+        self.server(request.server).leads_since.is_some_and(|since| since < request.sent && read < since + SETTLED)
+    }
+
     fn check_gate(&mut self, request: &Request) {
         let began = request.read.began;
         if self.kind == Kind::SizeUnderEtag {
@@ -99,8 +106,7 @@ impl Referee {
         if request.sent - began > FRESH_READ {
             self.violation(format_args!("a size was computed from a read that was {:?} old", request.sent - began));
         }
-        if self.server(request.server).leads_since.is_some_and(|since| since < request.sent && began < since + SETTLED)
-        {
+        if self.may_lack_last_servers_writes(began, request) {
             self.violation(format_args!("a size was computed from a read that could lack the last server's writes"));
         }
         let mut others = self.writes.iter().filter(|(id, write)| **id != request.id && write.server == request.server);
