@@ -25,6 +25,9 @@ struct Watch {
     until: Instant,
     /// How many machines were above the size already.
     not_ours: u32,
+    /// The size that we last set, less our terminates since. If reads first show the raise that it overwrote, it looks
+    /// like someone else's change.
+    our_size: Option<u32>,
     needs_read: bool,
 }
 
@@ -58,7 +61,8 @@ impl Excess {
     }
 
     /// For every read. One whose size is lower than we left it shows someone else's change, or the past.
-    pub fn list(&mut self, machines: u32, is_size_lower: bool) {
+    pub fn list(&mut self, machines: u32, size: u32, believed_size: u32) {
+        let is_size_lower = size < believed_size && !self.may_have_left(size);
         self.listed = machines;
         self.suspected = self.suspected.max(if is_size_lower { 0 } else { machines });
     }
@@ -73,9 +77,18 @@ impl Excess {
         self.surge = if launches.may_be_more || size == 0 { 0 } else { launches.surge };
     }
 
-    pub fn watch(&mut self, now: Instant) {
+    pub fn watch(&mut self, our_size: Option<u32>, now: Instant) {
         let not_ours = self.watch.as_ref().map_or(self.believed(), |watch| watch.not_ours);
-        self.watch = Some(Watch { until: now + CLOSE_WATCH, not_ours, needs_read: true });
+        self.watch = Some(Watch { until: now + CLOSE_WATCH, not_ours, our_size, needs_read: true });
+    }
+
+    pub fn watch_terminate(&mut self, machines: u32, now: Instant) {
+        let before = self.watch.as_ref().and_then(|watch| watch.our_size);
+        self.watch(before.and_then(|size| size.checked_sub(machines)), now);
+    }
+
+    pub fn may_have_left(&self, size: u32) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.our_size == Some(size))
     }
 
     /// For when someone else has lowered the size, or the cloud will not have it raised.

@@ -116,6 +116,11 @@ impl Attempt {
             .map(|unanswered| (&unanswered.error, unanswered.at + READ_LAG))
     }
 
+    /// Whether reads had shown this size as it began, and were not believed.
+    pub fn was_shown_before(&self, size: u32) -> bool {
+        self.disbelieved_sizes.contains(&size)
+    }
+
     pub fn next_repeat(&self) -> Option<Instant> {
         self.unanswered.as_ref().map(|unanswered| unanswered.repeat.at)
     }
@@ -201,6 +206,7 @@ impl Journal {
     pub fn may_set_size(
         &self,
         growth: Growth,
+        rests_on_list: bool,
         read_began: Option<Instant>,
         repeats: Option<WriteId>,
         now: Instant,
@@ -213,7 +219,8 @@ impl Journal {
         };
         let landed = self.attempts.iter().filter(|attempt| Some(attempt.id) != repeats).filter_map(lands_by).max();
         let landed = landed.max(self.misleading_until().filter(|_| !is_conditional));
-        let started = (!is_conditional).then_some(self.predecessor_settled);
+        // The condition vouches for the size that was read, but not for the list of machines.
+        let started = (!is_conditional || rests_on_list).then_some(self.predecessor_settled);
         if let Some(until) = started.filter(|until| now < *until) {
             return Err(WhyNot::Starting { until });
         }
@@ -263,7 +270,7 @@ impl Journal {
             return self.with_unknown_outcome().next().is_some() || self.could_be_stale(shown);
         }
         // Reads showed this same size before our write, when we did not believe them. So this one may be as old.
-        self.attempts.iter().any(|attempt| attempt.disbelieved_sizes.contains(&shown) && !attempt.changes.is_empty())
+        self.attempts.iter().any(|attempt| attempt.was_shown_before(shown) && !attempt.changes.is_empty())
     }
 
     pub fn note_shown(&mut self, size: u32, now: Instant) {

@@ -34,18 +34,18 @@ impl Ledger {
         let Some(attempt) = self.journal.sending() else { return };
         let (write, purpose) = (attempt.id, attempt.purpose);
         let is_refused = |error: &CloudError| error.kind != ErrorKind::Unknown;
-        let may_have_crossed = match (&attempt.action, result) {
-            (_, Err(error)) if is_refused(error) => false,
-            (Action::Resize { .. }, _) => true,
-            (Action::Create(_), _) => false,
+        match (&attempt.action, result) {
+            (_, Err(error)) if is_refused(error) => {}
+            (Action::Resize { to, .. }, _) => self.excess.watch(Some(*to), now),
             // A delete that is not safe to repeat lowers the size even for a machine that the cloud has just replaced.
-            (Action::Delete(ids), _) => {
+            (Action::Delete(ids), _) if !self.seen.state().style.delete_is_repeatable => {
                 let refused = result.iter().flat_map(|it| &it.not_deleted).filter(|(_, error)| is_refused(error));
-                !self.seen.state().style.delete_is_repeatable && refused.count() < ids.len()
+                let taken = count(ids).saturating_sub(count(refused));
+                if taken > 0 {
+                    self.excess.watch_terminate(taken, now);
+                }
             }
-        };
-        if may_have_crossed {
-            self.excess.watch(now);
+            (Action::Create(_) | Action::Delete(_), _) => {}
         }
         self.pace.touch(now);
         match result {
@@ -230,11 +230,12 @@ impl Ledger {
         // The size that the write would set may also be one from before an earlier write.
         let is_current = !self.journal.has_overtaken(shown.began) && !self.journal.could_be_stale(shown.size);
         let (size, shown) = (self.journal.size(), shown.size);
-        let has_landed = match self.journal.get(write).map(|attempt| &attempt.action) {
+        let Some(attempt) = self.journal.get(write) else { return };
+        let has_landed = match &attempt.action {
             // If someone else has made the group larger still, there is no telling, and no need to.
-            Some(Action::Resize { from, to }) => shown == *to || (from < to && *to < shown),
-            Some(Action::Create(order)) => shown == size + order.count,
-            _ => return,
+            Action::Resize { from, to } => shown == *to || (from < to && *to < shown),
+            Action::Create(order) => shown == size + order.count && !attempt.was_shown_before(shown),
+            Action::Delete(_) => return,
         };
         if is_current && has_landed {
             self.journal.settled(write);

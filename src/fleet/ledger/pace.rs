@@ -40,6 +40,8 @@ pub struct Pace {
     obstacle: Option<(String, String)>,
     /// A read with launches is under way. It takes two calls, so on a slow cloud a poll would overtake it every time.
     pub is_in_long_read: bool,
+    /// Since the last write, a read has taken too long to set a size from.
+    pub was_read_too_old: bool,
 }
 
 impl Pace {
@@ -53,6 +55,7 @@ impl Pace {
             touched: None,
             obstacle: None,
             is_in_long_read: false,
+            was_read_too_old: false,
         }
     }
 
@@ -85,12 +88,13 @@ impl Pace {
     }
 
     pub fn write_begun(&mut self, is_delete: bool, now: Instant) {
-        (self.read, self.is_growths_turn) = (Retry::at(now), is_delete);
+        (self.read, self.is_growths_turn, self.was_read_too_old) = (Retry::at(now), is_delete, false);
     }
 
     /// For when there is nothing left to send.
     pub fn rest(&mut self, now: Instant) {
         (self.read, self.is_growths_turn, self.obstacle) = (Retry::at(now), false, None);
+        self.was_read_too_old = false;
     }
 
     pub fn is_growths_turn(&self) -> bool {

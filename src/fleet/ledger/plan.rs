@@ -77,12 +77,15 @@ impl Ledger {
             (Err(size_stall), Err(delete_stall)) => (size_stall, delete_stall),
         };
         self.note_obstacle(size_stall, basis);
+        self.pace.was_read_too_old |= matches!(size_stall, Stall::Gate(WhyNot::OldRead(_)));
 
         let size_needs_read = size_stall.needs_read();
         let read_at = (size_needs_read || self.deletes.needs_read()).then(|| self.pace.next_read());
         if read_at.is_some_and(|at| at <= now) {
             self.pace.read_begun(now);
-            let with_launches = size_needs_read && (purpose == Some(Purpose::GiveBack) || self.excess.is_any_listed());
+            // If asking about a surge has made a read too old, its answer that there is none will have to do.
+            let may_be_surge = self.excess.is_surge() || (self.excess.is_any_listed() && !self.pace.was_read_too_old);
+            let with_launches = size_needs_read && (purpose == Some(Purpose::GiveBack) || may_be_surge);
             self.pace.is_in_long_read = with_launches;
             return Step::Read { with_launches };
         }
@@ -216,7 +219,8 @@ impl Ledger {
         };
         let read_is_fresh_until = match action {
             Action::Resize { .. } => {
-                self.journal.may_set_size(growth, read_began, repeats, now).map_err(Stall::Gate)?
+                let rests_on_list = self.excess.believed() > 0;
+                self.journal.may_set_size(growth, rests_on_list, read_began, repeats, now).map_err(Stall::Gate)?
             }
             // A size of ours that landed after these machines would remove as many.
             _ => match self.journal.resizes_land_by().filter(|until| now < *until) {

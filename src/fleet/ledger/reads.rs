@@ -63,7 +63,7 @@ impl Ledger {
         let shown = Shown { size, survivors, began };
         let (is_low, excess) =
             (size < machines, machines.saturating_add(self.seen.state().unreadable).saturating_sub(size));
-        self.excess.list(excess, size < self.journal.size());
+        self.excess.list(excess, size, self.journal.size());
         launches.iter().for_each(|launches| self.excess.set_surge(launches, size));
         let is_confirmed = self.seen.confirms(is_low.then_some(BadNews::LowSize(size)), began, now);
         if is_low && !is_confirmed && self.seen.was_ever_listed() {
@@ -116,7 +116,7 @@ impl Ledger {
         if endangered > 0 {
             // The cloud is about to remove as many machines, unless the size goes up.
             self.journal.retract_promises(shown);
-            self.excess.watch(now);
+            self.excess.watch(None, now);
         }
         self.launching.checked(if endangered > 0 { Some(false) } else { (shown == expected).then_some(true) });
     }
@@ -169,7 +169,7 @@ impl Ledger {
         let fall = believed.saturating_sub(shown.size);
         let unexplained = (self.counted_machines() + self.slots.gap()).saturating_sub(shown.size);
         let withdrawn = fall - self.deletes.end_lingering(fall.min(unexplained), &self.machines);
-        if withdrawn > 0 {
+        if withdrawn > 0 && !self.excess.may_have_left(shown.size) {
             self.excess.stop_watching();
         }
         withdrawn

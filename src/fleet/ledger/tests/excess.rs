@@ -67,3 +67,29 @@ fn deletes_wait_while_a_raise_may_be_needed() {
     assert_eq!(case.ledger.next_step(None, case.now), Step::Read { with_launches: false });
     assert_eq!(case.write_after(group(2, "a- b c d+")), resize(2, 3));
 }
+
+#[test]
+fn a_size_of_ours_is_known_as_such_even_if_reads_first_show_the_raise_that_it_overwrote() {
+    let mut case = Scenario::new(group(1, "a"));
+    case.increase(1);
+    case.write_after(group(1, "a"));
+    case.accept();
+    case.read(group(4, "a b+ c+ d+"));
+    case.wait(30);
+    assert_eq!(write_after_two(&mut case, group(2, "a b+ c+ d+")), resize(2, 4));
+}
+
+#[test]
+fn on_a_slow_cloud_neither_a_poll_nor_the_question_about_a_surge_keeps_the_size_from_being_raised() {
+    let (mut case, state) = (terminated(group(2, "a b")), || group(1, "a- b c+"));
+    let basis = case.ledger.observe(state(), case.now, case.now);
+    assert_eq!(case.ledger.next_step(Some(basis), case.now), Step::Read { with_launches: true });
+    assert_eq!(case.ledger.poll_interval(case.now), None);
+
+    let began = case.now;
+    case.wait(6);
+    let basis = case.ledger.observe(state(), began, case.now);
+    assert_eq!(case.ledger.next_step(Some(basis), case.now), Step::Read { with_launches: false });
+    assert!(case.ledger.poll_interval(case.now).is_some());
+    assert_eq!(case.write_after(GroupState { launches: None, ..state() }), resize(1, 2));
+}

@@ -172,8 +172,7 @@ impl Model {
             return Some(Observation { state, handle: Arc::new(handle) });
         }
         (garbling.last, garbling.whole_reads) = (Some(Instant::now()), 0);
-        world.referee.note(format_args!("a read is garbled"));
-        world.referee.hindered(self.server, Duration::ZERO);
+        world.referee.garbled(self.server);
         let staying = instances.iter().filter(|it| it.state != InstanceState::Deleting).count() as u32;
         let low_size = state.size.min(staying) / 2;
         match world.random.u8(0..3) {

@@ -21,8 +21,8 @@ impl Race {
     /// The most victims that ten thousand runs may have.
     fn ceiling(self) -> u64 {
         match self {
-            Self::Terminate => 550,
-            Self::Size => 250,
+            Self::Terminate => 450,
+            Self::Size => 200,
             Self::Raise => 3,
         }
     }

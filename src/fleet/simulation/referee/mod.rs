@@ -115,6 +115,7 @@ pub struct Referee {
     /// Until when no read could tell the machines that a write has left above the size from someone else's.
     is_muddled_until: Option<Instant>,
     surged_at: Option<Instant>,
+    garbled_at: Option<Instant>,
     /// Machines that began to leave without being named.
     taken: HashSet<InstanceId>,
     /// The servers that have sent a delete of each machine.
@@ -139,6 +140,7 @@ impl Referee {
             excuses: Vec::new(),
             is_muddled_until: None,
             surged_at: None,
+            garbled_at: None,
             taken: HashSet::new(),
             deletes_sent: HashMap::new(),
         }

@@ -4,7 +4,7 @@ use std::{iter::repeat_n, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Author, Change, Referee, counts::Race};
+use super::{Author, Change, Referee, SETTLED, counts::Race};
 use crate::{
     cloud::InstanceState,
     fleet::simulation::{
@@ -17,8 +17,9 @@ use crate::{
 /// polls, one before its own read, and a tick of the model.
 const REACTION: Duration = Duration::from_secs(3 + 5 + 1);
 
-/// How many times the latency that takes at most: the rest of a call, a poll, a read with its launches, and the way there.
-const LEGS: u32 = 2 + 2 + 4 + 1;
+/// How many times the latency that takes at most: the rest of a call, a poll, a read with its launches, one without
+/// them if that was too slow to be fresh, and the way there.
+const LEGS: u32 = 2 + 2 + 4 + 2 + 1;
 
 /// Someone else's change of the size can keep reads in doubt for 30 s after the server's next write.
 const MUDDLE: Duration = Duration::from_mins(3);
@@ -53,6 +54,12 @@ impl Referee {
         if machines > 0 && (is_size_in_doubt || self.excuses.iter().any(|excuse| matches!(excuse, Excuse::NotOurs))) {
             self.muddle();
         }
+        // A size that reads have lately shown, truly or not, cannot be told from a lagging read until those have passed.
+        let has_risen = self.changes.iter().any(|change| change.by > 0 && change.at.elapsed() < 2 * SETTLED);
+        let was_garbled = self.garbled_at.is_some_and(|at| at.elapsed() < MUDDLE);
+        if machines > 0 && race == Race::Terminate && (has_risen || was_garbled) {
+            self.hindered(server, SETTLED);
+        }
         self.excuses.extend(repeat_n(Excuse::Crossed { race, server }, machines as usize));
     }
 
@@ -70,6 +77,12 @@ impl Referee {
             self.excuses.clear();
         }
         self.excuses.resize(state.excess() as usize, Excuse::NotOurs);
+    }
+
+    pub fn garbled(&mut self, server: usize) {
+        self.note(format_args!("a read is garbled"));
+        self.garbled_at = Some(Instant::now());
+        self.hindered(server, Duration::ZERO);
     }
 
     pub fn sizes_read_as_zero(&mut self) {
