@@ -116,11 +116,6 @@ impl Attempt {
             .map(|unanswered| (&unanswered.error, unanswered.at + READ_LAG))
     }
 
-    /// Whether reads had shown this size as it began, and were not believed.
-    pub fn was_shown_before(&self, size: u32) -> bool {
-        self.disbelieved_sizes.contains(&size)
-    }
-
     pub fn next_repeat(&self) -> Option<Instant> {
         self.unanswered.as_ref().map(|unanswered| unanswered.repeat.at)
     }
@@ -270,7 +265,7 @@ impl Journal {
             return self.with_unknown_outcome().next().is_some() || self.could_be_stale(shown);
         }
         // Reads showed this same size before our write, when we did not believe them. So this one may be as old.
-        self.attempts.iter().any(|attempt| attempt.was_shown_before(shown) && !attempt.changes.is_empty())
+        self.attempts.iter().any(|attempt| attempt.disbelieved_sizes.contains(&shown) && !attempt.changes.is_empty())
     }
 
     pub fn note_shown(&mut self, size: u32, now: Instant) {

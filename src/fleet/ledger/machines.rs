@@ -218,6 +218,11 @@ impl Machines {
         self.newest
     }
 
+    /// How many have come since then that no write's answer has named.
+    pub fn unnamed_since(&self, time: Instant) -> u32 {
+        count(self.iter().filter(|machine| !machine.is_announced() && machine.life.since >= time))
+    }
+
     pub fn any_in_question(&self) -> bool {
         self.missing.values().any(|missing| matches!(missing, Missing::Since(_)))
     }

@@ -229,12 +229,16 @@ impl Ledger {
     fn settle_size(&mut self, write: WriteId, shown: &Shown, never_landed: Option<&CloudError>, now: Instant) {
         // The size that the write would set may also be one from before an earlier write.
         let is_current = !self.journal.has_overtaken(shown.began) && !self.journal.could_be_stale(shown.size);
-        let (size, shown) = (self.journal.size(), shown.size);
+        let (size, newcomers, shown) = (self.journal.size(), shown.newcomers, shown.size);
         let Some(attempt) = self.journal.get(write) else { return };
         let has_landed = match &attempt.action {
             // If someone else has made the group larger still, there is no telling, and no need to.
             Action::Resize { from, to } => shown == *to || (from < to && *to < shown),
-            Action::Create(order) => shown == size + order.count && !attempt.was_shown_before(shown),
+            // The size alone may agree by chance, if our count of the deletes before was off.
+            Action::Create(order) => {
+                shown == size + order.count
+                    && order.count <= newcomers + self.machines.unnamed_since(attempt.first_sent)
+            }
             Action::Delete(_) => return,
         };
         if is_current && has_landed {

@@ -43,6 +43,8 @@ pub(super) struct Shown {
     pub size: u32,
     /// The machines that we are deleting, and that it does not show as going or gone.
     pub survivors: HashSet<InstanceId>,
+    /// How many of its machines we have not heard of.
+    pub newcomers: u32,
     pub began: Instant,
 }
 
@@ -60,7 +62,8 @@ impl Ledger {
         let staying = instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
         let machines = count(staying.clone());
         let survivors = staying.map(|instance| &instance.id).filter(|id| self.deletes.contains(id)).cloned().collect();
-        let shown = Shown { size, survivors, began };
+        let newcomers = count(instances.iter().filter(|instance| self.machines.get(&instance.id).is_none()));
+        let shown = Shown { size, survivors, newcomers, began };
         let (is_low, excess) =
             (size < machines, machines.saturating_add(self.seen.state().unreadable).saturating_sub(size));
         self.excess.list(excess, size, self.journal.size());

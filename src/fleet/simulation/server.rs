@@ -125,6 +125,7 @@ impl Server {
                 let referee = &mut model.world().referee;
                 referee.note(format_args!("the dropped group ends"));
                 referee.hindered(was, Duration::from_mins(5));
+                referee.promises.ledger_ended();
                 referee.takes_over(model.server);
             }))
         };

@@ -1,8 +1,13 @@
 //! Requests that are still unsent when their connection closes.
 
+use serde_json::json;
+
 use super::{POOL, pool, serve, terminates, truth};
 use crate::{
-    fakes::aws::{FakeAws, Fault},
+    fakes::{
+        Backend,
+        aws::{FakeAws, Fault},
+    },
     support::{Client, Server, real, until},
 };
 

@@ -15,8 +15,7 @@ impl Cloud for Account {
     async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
         let readings = join_all(self.0.iter().map(|model| model.read(model.name))).await;
         if let Some(Err(error)) = readings.first() {
-            let wait = error.retry_after().unwrap_or_default();
-            self.0.iter().for_each(|model| model.world().referee.hindered(model.server, wait));
+            self.0.iter().for_each(|model| model.read_was_spoilt(error));
             return Err(error.clone());
         }
         let found = |(model, reading): (&Model, Reading)| Some((model.name.to_owned(), reading.transpose()?));

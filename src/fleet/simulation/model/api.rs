@@ -77,6 +77,12 @@ impl Model {
         world
     }
 
+    /// For a read that its client never got, because the listing that it was part of failed.
+    pub fn read_was_spoilt(&self, error: &CloudError) {
+        self.world().referee.hindered(self.server, error.retry_after().unwrap_or_default());
+        self.garbling.lock().whole_reads = 0;
+    }
+
     async fn travel(&self) {
         let time = {
             let mut world = self.world();

@@ -203,6 +203,7 @@ impl World {
             }
         }
         self.set_size(size, Author::Outside);
+        self.referee.delete_ended();
         self.referee.note(format_args!("the delete of {ids:?} {}", if fails { "fails" } else { "ends" }));
         match (fails, self.random.bool()) {
             (false, _) => Progress::Succeeded,

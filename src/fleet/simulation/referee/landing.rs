@@ -105,6 +105,7 @@ impl Referee {
     pub fn deleted(&mut self, machine: &Machine, request: &Request) {
         let id = &machine.id;
         self.note(format_args!("{id:?} is deleted"));
+        self.lowered_by_delete(request.server);
         match self.taken.remove(id) {
             _ if machine.counts() => {}
             true => self.crossed(1, Race::Terminate, request.server),

@@ -61,6 +61,11 @@ impl Promises {
         self.deletes.retain(|(_, caller)| *caller == Caller::Person);
     }
 
+    /// A dropped group ends once its deletes seem done. If one then turns out to have failed, nobody is left to say so.
+    pub fn ledger_ended(&mut self) {
+        self.deletes.clear();
+    }
+
     /// Nothing is stored, so a server that is killed takes its promises with it.
     pub fn server_killed(&mut self) {
         *self = Self { retired: self.retired, ..Self::default() };

@@ -54,13 +54,21 @@ impl Referee {
         if machines > 0 && (is_size_in_doubt || self.excuses.iter().any(|excuse| matches!(excuse, Excuse::NotOurs))) {
             self.muddle();
         }
-        // A size that reads have lately shown, truly or not, cannot be told from a lagging read until those have passed.
-        let has_risen = self.changes.iter().any(|change| change.by > 0 && change.at.elapsed() < 2 * SETTLED);
-        let was_garbled = self.garbled_at.is_some_and(|at| at.elapsed() < MUDDLE);
-        if machines > 0 && race == Race::Terminate && (has_risen || was_garbled) {
+        self.excuses.extend(repeat_n(Excuse::Crossed { race, server }, machines as usize));
+    }
+
+    /// After a delete, a read may show a size that other recent changes, or a garbled read, could also explain. It cannot
+    /// be told from one that lags until those have passed.
+    pub(super) fn lowered_by_delete(&mut self, server: usize) {
+        let has_changed = self.changes.last().is_some_and(|change| change.at.elapsed() < 2 * SETTLED);
+        if has_changed || self.garbled_at.is_some_and(|at| at.elapsed() < MUDDLE) {
             self.hindered(server, SETTLED);
         }
-        self.excuses.extend(repeat_n(Excuse::Crossed { race, server }, machines as usize));
+    }
+
+    /// A delete's operation can change the size as it ends, so no size is safe until reads show that.
+    pub fn delete_ended(&mut self) {
+        self.hindered(self.leader, SETTLED);
     }
 
     /// For when machines above the size may be someone else's doing, or the cloud has refused a size.
