@@ -87,7 +87,9 @@ async fn assert_runnable(cluster: &ControlPlane, manifests: &Manifests) {
         cluster.create(PODS, &pod).await.unwrap_err().contains("PodSecurity"),
         "the standard is not being enforced"
     );
-    assert_loads(manifests.all("ConfigMap").find_map(|it| it["data"]["outrigger.yaml"].as_str()).unwrap()).await;
+    let config = manifests.all("ConfigMap").find_map(|it| it["data"]["outrigger.yaml"].as_str()).unwrap();
+    // A sidecar ships with its example entry commented out.
+    assert_loads(&config.replace("\n#  ", "\n  ")).await;
 }
 
 #[tokio::test]

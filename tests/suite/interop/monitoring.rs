@@ -176,6 +176,7 @@ async fn a_bad_day_shows_in_every_query_of_the_dashboard_and_trips_only_its_own_
         let expr = text(&rule["expr"]);
         match text(&rule["alert"]) {
             "OutriggerLaunchesFailing" => drop(prometheus.until_data(&format!("({expr}) == 4"), 60).await),
+            "OutriggerGroupHasGap" => assert_eq!(prometheus.until_data(expr, 60).await[0]["metric"]["group"], "lab/a"),
             "OutriggerPricesStale" => assert_eq!(prometheus.until_data(expr, 60).await[0]["metric"]["cloud"], "lab"),
             _ => assert_eq!(prometheus.query(expr, 60).await, Some(Vec::new()), "{rule}"),
         }
