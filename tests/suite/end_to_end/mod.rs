@@ -202,8 +202,10 @@ async fn similar_azure_pools_are_balanced_with_the_documented_flags_and_not_with
     let flag = |(key, value): (&String, &Value)| {
         format!("--{}={}", key.split('_').next().unwrap(), value.to_string().trim_matches('"'))
     };
-    assert_eq!(sizes_with(values["extraArgs"].as_object().unwrap().iter().map(flag).collect()).await, [3, 3]);
-    assert_eq!(sizes_with(vec!["--balance-similar-node-groups".into()]).await, [1, 5]);
+    let balancing = vec!["--balance-similar-node-groups".to_owned()];
+    let ignored_labels = values["extraArgs"].as_object().unwrap().iter().map(flag);
+    assert_eq!(sizes_with(ignored_labels.chain(balancing.clone()).collect()).await, [3, 3]);
+    assert_eq!(sizes_with(balancing).await, [1, 5]);
 }
 
 #[tokio::test]
