@@ -231,7 +231,8 @@ async fn a_restart_in_mid_scale_up_over_mutual_tls_adds_no_machine_and_loses_non
     cluster.scheduled(2).await;
     let first = truth().machines;
 
-    // Then after an increase was accepted but before it could be sent.
+    // Then after an increase was accepted but before it could be sent. None is accepted until the group has been read.
+    cluster.after_loops(2).await;
     aws.listener().set_hung(true);
     cluster.add_pods(2, json!({})).await;
     until("the increase is accepted", async || increases(&server).await > 0.0).await;

@@ -125,6 +125,10 @@ impl World {
         let machine = self.state.machines.iter_mut().find(|machine| machine.id == *id).unwrap();
         self.referee.deleted(machine, request);
         (machine.state, machine.lingers) = (InstanceState::Deleting, lingers);
+        // The size cannot fall, so nothing else tells the referee that another server's size may now add a spare.
+        if self.state.size == 0 {
+            self.referee.excuse_spares(Author::Server(request.server), 1);
+        }
         if !lingers {
             self.set_size(self.state.size.saturating_sub(1), Author::Server(request.server));
         }

@@ -36,7 +36,7 @@ impl Referee {
         self.changes.len()
     }
 
-    pub(super) fn excuse_spares(&mut self, author: Author, machines: u32) {
+    pub fn excuse_spares(&mut self, author: Author, machines: u32) {
         self.spare_excuses.extend(repeat_n((author, Instant::now()), machines as usize));
     }
 
@@ -56,10 +56,12 @@ impl Referee {
             landed_at.map_or((shown.size, base(request), shown.size_changes), |at| (to, to, at));
         self.check_spares(base.min(to).saturating_sub(from.max(before.counted())), request.server);
 
-        // Launches do not wait for the last server's writes, so a size that it had sent can land after them.
+        // Launches do not wait for the last server's writes, so a size that it had sent can land after them. And a
+        // false size hides them.
+        let cannot_know_others = self.kind == Kind::Launched || request.read.has_false_size;
         let is_unforeseeable = |author| match author {
             Author::Outside => true,
-            Author::Server(other) => self.kind == Kind::Launched && other != request.server,
+            Author::Server(other) => cannot_know_others && other != request.server,
         };
         let missed = since_last_even(&self.changes[since..before.size_changes]);
         let unforeseeable: i64 = missed.iter().filter(|it| is_unforeseeable(it.author)).map(|it| it.by).sum();
