@@ -66,6 +66,8 @@ fn every_invariant_holds_on_every_seed() {
     println!("{count} seeds: {total:#?}");
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
     assert!(count == 1 || total.writes > count, "the runs did too little to show anything");
+    // Busy runs seldom leave a server the time to raise a size that the referee could hold it to.
+    assert!(count < DEFAULT_SEEDS || total.raises > 0, "no size was ever raised");
 }
 
 #[test]
