@@ -37,7 +37,7 @@ pub async fn unless<T>(
             return answer;
         }
         let kind = if FIRST.with(Cell::get).is_some() { ErrorKind::Unknown } else { ErrorKind::NotApplied };
-        Err(CloudError::new(kind, "CalledOff", "the autoscaler had gone"))
+        Err(CloudError::new(kind, "CalledOff", "its autoscaler had gone, or its request had been refused"))
     };
     FIRST.scope(Cell::new(None), race).await
 }

@@ -52,10 +52,6 @@ impl CloudError {
         Self::new(ErrorKind::Refused(FailureKind::Other), code, message)
     }
 
-    pub(super) fn unsupported(what: &str) -> Self {
-        Self::refused("Unsupported", &format!("this cloud does not support {what}"))
-    }
-
     pub fn code(&self) -> &str {
         &self.code
     }

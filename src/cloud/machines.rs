@@ -1,6 +1,6 @@
 //! A group's list of machines, some of which may not have been readable.
 
-use super::{GroupState, Instance, InstanceId, InstanceState, plain_text};
+use super::{GroupState, Instance, InstanceId, InstanceState, MachineList, plain_text};
 
 /// How many machines a warning names.
 const MOST_NAMED: usize = 5;
@@ -16,24 +16,24 @@ pub enum Entry {
 }
 
 /// Fills in a group's machines, and counts and names those that could not be read.
-pub fn record(state: &mut GroupState, entries: impl IntoIterator<Item = Entry>) {
-    let (mut instances, mut odd) = (Vec::new(), Vec::new());
+pub fn record(state: &mut GroupState, entries: impl IntoIterator<Item = Entry>, version: Option<u64>) {
+    let (mut instances, mut odd, mut unreadable) = (Vec::new(), Vec::new(), 0_u32);
     for (index, entry) in entries.into_iter().enumerate() {
         match entry {
             Entry::Read(instance) => instances.push(instance),
             Entry::IdOnly(id) => {
                 odd.push(id.as_str().to_owned());
-                instances.push(Instance { id, state: InstanceState::Unchanged });
+                instances.push(Instance::new(id, InstanceState::Unchanged));
             }
             Entry::Unreadable(name) => {
                 odd.push(name.filter(|name| !name.is_empty()).unwrap_or_else(|| format!("item {}", index + 1)));
-                state.unreadable = state.unreadable.saturating_add(1);
+                unreadable = unreadable.saturating_add(1);
             }
         }
     }
     if !odd.is_empty() {
         let names = plain_text(&odd[..odd.len().min(MOST_NAMED)].join(", "));
-        state.warnings.push(format!("{} of its listed machines could not be read: {names}", odd.len()));
+        state.notes.warnings.push(format!("{} of its listed machines could not be read: {names}", odd.len()));
     }
-    state.instances = Some(instances);
+    state.machines = Some(MachineList { instances, unreadable, version });
 }

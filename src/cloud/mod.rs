@@ -21,6 +21,7 @@ mod reply;
 #[cfg(any(feature = "azure", feature = "gce"))]
 mod rest;
 mod settings;
+mod size;
 mod state;
 mod traits;
 
@@ -44,8 +45,13 @@ pub use self::{
     pacer::Pacer,
     prices::{PriceList, Quote},
     settings::{Context, Flags, Gpus, GrowBy, NamedGroup, Settings},
+    size::{Activity, FailedLaunch, Lowering, Size},
     state::{
-        Bounds, FailedLaunch, GroupState, Growth, Instance, InstanceState, Launches, Lowering, MAX_GROUP_SIZE, Style,
+        Bounds, GroupState, Growth, Habits, Instance, InstanceState, Launching, MAX_GROUP_SIZE, MachineList, Notes,
+        RequestId, Restrictions, Setup, SharedLimit,
     },
-    traits::{Accepted, Cloud, GroupHandle, Idle, Listing, Observation, Operation, Order, Progress, Quiet, Reading},
+    traits::{
+        Accepted, Cloud, GroupHandle, Idle, Launch, Listing, Observation, Operation, Order, Pricer, Progress, Quiet,
+        Reading, Resize,
+    },
 };

@@ -1,11 +1,20 @@
 //! What the fleet asks of a cloud and of one of its groups, and the answers.
+//!
+//! Every method makes one attempt; the fleet does all retrying. An error's kind says what the fleet may assume. For a
+//! write, any kind but `Unknown` promises that nothing was changed, so a backend that is in doubt says `Unknown`. A
+//! read that is incomplete is an error, never a shorter list.
 
 use std::{any::Any, collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use uuid::Uuid;
 
-use super::{CloudError, Failure, GroupState, InstanceId, Launches, PriceList};
+use super::{
+    error::{CloudError, Failure},
+    id::InstanceId,
+    prices::PriceList,
+    size::Activity,
+    state::{GroupState, RequestId},
+};
 use crate::node::{Product, Template};
 
 /// One entry of `clouds`: an account and a region, with the rules that select its groups.
@@ -14,6 +23,7 @@ use crate::node::{Product, Template};
 #[async_trait]
 pub trait Cloud: Any + Send + Sync {
     /// Finds and reads every selected group. The fleet asks for a missing one by name before it takes it for gone.
+    /// Fails only if nothing could be searched.
     async fn list(&self, idle: &Idle) -> Result<Listing, CloudError>;
 
     /// Reads one group and its machines. A write may be waiting for the answer.
@@ -30,14 +40,20 @@ pub trait Cloud: Any + Send + Sync {
         futures::future::join_all(groups.iter().map(|group| self.read(group))).await
     }
 
-    /// Today's prices of these products, which are all spot or all on demand.
-    async fn prices(&self, _products: &[Product]) -> Result<PriceList, CloudError> {
-        Err(CloudError::unsupported("live prices"))
+    /// Only if the cloud publishes prices.
+    fn pricer(&self) -> Option<&dyn Pricer> {
+        None
     }
 }
 
-/// Groups in which nothing is happening, with the [`GroupState::version`] that each had when its machines were last
-/// listed. Those of a group that still has that version need not be listed again.
+#[async_trait]
+pub trait Pricer: Send + Sync {
+    /// Today's prices of these products, which are all spot or all on demand. One that is not sold is no error.
+    async fn prices(&self, products: &[Product]) -> Result<PriceList, CloudError>;
+}
+
+/// Groups in which nothing is happening, with the version that each had when its machines were last listed. Those of a
+/// group that still has that version need not be listed again.
 pub type Idle = HashMap<String, u64>;
 
 /// `Ok(None)` only if the cloud has said that the group is gone, or it is no longer selected.
@@ -60,45 +76,62 @@ pub struct Observation {
 }
 
 /// Acts on a group, knowing whatever its read revealed that only the backend needs: an ETag, a weight, tags.
-///
-/// Each write makes one attempt and returns once the cloud has accepted it. The fleet does all retrying.
 #[async_trait]
 pub trait GroupHandle: Send + Sync {
+    /// Fails if a look-up did that could have told of a taint, the operating system or the architecture.
     async fn template(&self) -> Result<Template, CloudError>;
 
-    /// What is becoming of the launches that the read did not list, if it had no [`GroupState::launches`].
-    async fn launches(&self) -> Result<Launches, CloudError> {
-        Err(CloudError::unsupported("asking for launches"))
-    }
+    /// Removes these machines, and no others. `NotFound` means that a machine has gone already.
+    async fn delete(&self, instances: &[InstanceId], request: RequestId) -> Result<Accepted, CloudError>;
+
+    /// There is one if the read had [`GroupState::launching`].
+    fn launcher(&self) -> Option<&dyn Launch>;
+
+    /// There is one if the read had a [`GroupState::size`].
+    fn sizer(&self) -> Option<&dyn Resize>;
 
     /// For how long the cloud has asked not to get the calls that this group's writes take.
     fn quiet(&self) -> Quiet {
         Quiet::default()
     }
+}
 
-    /// Sets the size, in machines. With [`Growth::Conditional`](super::Growth::Conditional), only if no size has been set since the read.
-    async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError>;
+#[async_trait]
+pub trait Launch: Send + Sync {
+    /// Adds machines. A repeat with the same arguments must add no more, and give the same answer. A refusal of the
+    /// kind `Limit` has the fleet try fewer.
+    async fn launch(&self, order: &Order, request: RequestId) -> Result<Accepted, CloudError>;
+}
 
-    /// Adds machines to a group that grows by name. The same arguments must make the same request.
-    async fn create(&self, _order: &Order, _request: Uuid) -> Result<Accepted, CloudError> {
-        Err(CloudError::unsupported("creating named instances"))
+#[async_trait]
+pub trait Resize: Send + Sync {
+    /// Sets the size, in machines. A condition that no longer holds is `NotApplied`.
+    async fn resize(&self, size: u32, request: RequestId) -> Result<Accepted, CloudError>;
+
+    /// What the read left out. `Denied` keeps the fleet from giving capacity back.
+    async fn activity(&self) -> Result<Activity, CloudError> {
+        Ok(Activity::default())
     }
+}
 
-    /// Removes these machines, and lowers the size by as many.
-    async fn delete(&self, instances: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError>;
+/// Work that a cloud goes on with after accepting a write.
+#[async_trait]
+pub trait Operation: Send + Sync {
+    /// Asks once how it is doing. After `NotFound`, `Denied` or `Refused`, the fleet asks no more.
+    async fn progress(&self) -> Result<Progress, CloudError>;
 
-    /// Asks once how an operation from [`Accepted`] is doing.
-    async fn progress(&self, _operation: &str) -> Result<Progress, CloudError> {
-        Err(CloudError::unsupported("following operations"))
+    /// How long the cloud wants us to wait before we first ask.
+    fn retry_after(&self) -> Option<Duration> {
+        None
     }
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Order {
     pub count: u32,
-    /// One of [`GroupState::zones`], if there are any.
+    /// One of the group's zones, if it has any.
     pub zone: Option<String>,
-    /// Ids that the machines must not get, where it is we who name them.
+    /// Ids that the machines must not get. Empty for a launch that answers at once, where the cloud names them.
     pub taken: Vec<InstanceId>,
 }
 
@@ -110,23 +143,15 @@ pub struct Quiet {
 }
 
 /// The answer to a write, machine by machine. An error in its place holds for all of them alike.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Accepted {
-    /// The work that goes on in the background, if it can be followed.
-    pub operation: Option<Operation>,
-    /// The machines that [`GroupHandle::create`] made, if their ids are known before they are listed.
+    pub operation: Option<Arc<dyn Operation>>,
+    /// The machines that a launch made, if their ids are known before they are listed.
     pub created: Vec<InstanceId>,
     /// Why it did not make each of the rest. None is of an unknown outcome.
     pub not_created: Vec<CloudError>,
-    /// The machines that [`GroupHandle::delete`] did not remove, or may not have.
+    /// The machines that a delete did not remove, or may not have.
     pub not_deleted: Vec<(InstanceId, CloudError)>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Operation {
-    /// Opaque to the fleet, and never logged: it may be a signed URL.
-    pub handle: String,
-    pub retry_after: Option<Duration>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -4,14 +4,17 @@
 //! request from memory, and a [`worker`], which makes the writes that the ledger calls for. The [`directory`]
 //! maps ids to groups, and all that happens is reported as [`events`].
 
+mod activity;
+mod attention;
 mod builder;
+
 mod choice;
 mod directory;
 mod events;
 mod group;
-mod launches;
 mod lead;
 mod ledger;
+mod limits;
 mod naming;
 mod overrides;
 mod overrides_watch;
@@ -46,7 +49,7 @@ pub use self::{
     choice::{Candidate, Choice},
     events::{Event, History, Level, Record, Request},
     group::{AutoscalerDefaults, Census, Group, Race, Tally},
-    ledger::{Action, Doomed, Listed, NodeKind, Phase, Standing},
+    ledger::{Action, Listed, NamedNode, NodeKind, Phase, Standing},
     naming::BadName,
     overrides::Override,
     policy::Policy,
@@ -165,7 +168,7 @@ impl Fleet {
     pub async fn surveyed(&self) {
         join_all(self.sources().iter().map(|source| source.tried())).await;
         templates_tried(&self.directory).await;
-        join_all(self.directory.all().iter().map(|group| group.until(|ledger| !ledger.wants_launches()))).await;
+        join_all(self.directory.all().iter().map(|group| group.until(|ledger| !ledger.wants_activity()))).await;
         self.prices_tried().await;
     }
 
@@ -181,8 +184,9 @@ impl Fleet {
         if launched.is_empty() && outdated.is_empty() {
             return;
         }
-        let answered = join_all(launched.iter().map(|group| group.until(|ledger| !ledger.is_growing())));
-        let read = join_all(outdated.iter().map(|group| group.until(|ledger| !ledger.is_outdated())));
+        let answered =
+            join_all(launched.iter().map(|group| group.until(|ledger| !ledger.record.launches.is_growing())));
+        let read = join_all(outdated.iter().map(|group| group.until(|ledger| !ledger.record.seen.is_outdated())));
         timeout(timing::within_patience(patience), join(answered, read)).await.ok();
     }
 

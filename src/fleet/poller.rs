@@ -13,17 +13,15 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::DropGuard;
 
 use super::{
-    Group, Source, builder,
+    Group, Source, activity, attention, builder,
     directory::Directory,
     events::{Event, Read},
     group::{ReadStart, within_limits},
-    launches,
-    ledger::Ledger,
     pricing,
     shared::Shared,
     source::Health,
     tasks::{Tasks, guarded},
-    timing::{FAST_POLL, FIRST_READS, IDLE_LIST, backoff},
+    timing::{FAST_POLL, FIRST_READS, IDLE_LIST, REMEMBER_GONE, backoff},
     worker,
 };
 use crate::cloud::{Cloud, CloudError, GroupState, Idle, Listing, Observation, Reading, plain_text};
@@ -54,7 +52,8 @@ struct Roster {
 impl Roster {
     fn forget(&mut self, chosen: impl Fn(&Arc<Group>) -> bool) {
         for (_, (group, _)) in self.groups.extract_if(.., |_, (group, _)| chosen(group)) {
-            self.first_placeholder = group.inspect(|ledger, _| ledger.next_placeholder()).max(self.first_placeholder);
+            self.first_placeholder =
+                group.inspect(|ledger, _| ledger.record.launches.slots.ids.next).max(self.first_placeholder);
         }
     }
 }
@@ -112,7 +111,7 @@ impl Poller {
     /// Whether the server has just taken over, and has groups that cannot grow until they are read.
     fn is_catching_up(&self) -> bool {
         self.shared.lead.since().elapsed() < FIRST_READS
-            && self.groups().iter().any(|group| group.inspect(|ledger, _| ledger.is_outdated()))
+            && self.groups().iter().any(|group| group.inspect(|ledger, _| ledger.record.seen.is_outdated()))
     }
 
     /// The groups whose machines need not be listed in this round. How long a list stays good is drawn at random, so
@@ -120,7 +119,7 @@ impl Poller {
     fn idle_groups(&self, cloud: &Arc<dyn Cloud>) -> Idle {
         let idle = |group: Arc<Group>| {
             let life = IDLE_LIST.mul_f64(1.0 + self.roster.lock().random.f64() / 2.0);
-            Some((group.name.clone(), group.inspect(|ledger, now| ledger.idle_version(life, now))?))
+            Some((group.name.clone(), group.inspect(|ledger, now| attention::idle_version(ledger, life, now))?))
         };
         self.groups().into_iter().filter(|group| Arc::ptr_eq(&group.cloud(), cloud)).filter_map(idle).collect()
     }
@@ -192,7 +191,7 @@ impl Poller {
 
     /// The entry has new settings, under which the same name may be another group, in another account or region.
     fn carry_over(&self, group: &Arc<Group>, observation: Observation, start: &ReadStart) {
-        if group.inspect(|ledger, _| ledger.cloud().resource == observation.state.resource) {
+        if group.inspect(|ledger, _| ledger.record.seen.state.resource == observation.state.resource) {
             if group.move_to(&start.cloud) {
                 self.report_found(group, &observation.state);
                 self.roster.lock().arrivals.push(group.clone());
@@ -211,35 +210,39 @@ impl Poller {
     fn adopt(&self, name: &str, observation: Observation, start: &ReadStart) {
         let mut roster = self.roster.lock();
         let home = (&self.source, &self.shared, &self.directory);
-        let group = Arc::new(Group::new(name, observation.handle.clone(), roster.first_placeholder, start, home));
+        let ids = (roster.first_placeholder, roster.random.u128(..));
+        let group = Arc::new(Group::new(name, observation.handle.clone(), ids, start, home));
         self.report_found(&group, &observation.state);
         apply(&group, Ok(Some(observation)), start);
 
-        let (tasks, requests) = (self.tasks.subset(), roster.random.u128(..));
+        let tasks = self.tasks.subset();
         let (worked, described, launching, operations) = (group.clone(), group.clone(), group.clone(), tasks.clone());
-        tasks.keep_running("a group's worker", move || worker::run(worked.clone(), requests, operations.clone()));
+        tasks.keep_running("a group's worker", move || worker::run(worked.clone(), operations.clone()));
         tasks.keep_running("a group's template builder", move || builder::keep_built(described.clone()));
-        tasks.keep_running("a group's watch on launches", move || launches::keep_read(launching.clone()));
+        tasks.keep_running("a group's watch on activity", move || activity::keep_read(launching.clone()));
         roster.arrivals.push(group.clone());
         roster.groups.insert(name.to_owned(), (group, tasks.stop_on_drop()));
     }
 
     fn report_found(&self, group: &Group, state: &GroupState) {
-        let found = Event::Found { cloud: self.source.name().to_owned(), bounds: state.bounds, size: state.size };
+        let found =
+            Event::Found { cloud: self.source.name().to_owned(), bounds: state.bounds, size: state.headcount() };
         self.shared.history.record(Some(group.id()), found);
     }
 
     fn publish(&self) {
         let mut roster = self.roster.lock();
         roster.groups.values().for_each(|(group, _)| _ = group.end_if_finished());
-        roster.forget(|group| group.inspect(Ledger::can_be_forgotten));
+        roster.forget(|group| {
+            group.inspect(|ledger, now| ledger.record.seen.gone.is_some_and(|gone| gone + REMEMBER_GONE <= now))
+        });
         self.directory.publish(&self.source, roster.groups.values().map(|(group, _)| group.clone()));
         // A group that was not in the directory has not heard of a reload, a new lead or another's last write.
         let lead = &self.shared.lead;
         for group in roster.arrivals.drain(..) {
             group.reconfigure();
             group.take_over(lead.last_handover().into_iter().fold(lead.since(), Instant::max));
-            if group.inspect(|ledger, _| ledger.is_outdated()) {
+            if group.inspect(|ledger, _| ledger.record.seen.is_outdated()) {
                 self.source.read_now.notify_one();
             }
         }
@@ -278,8 +281,8 @@ impl Poller {
             }
             due.retain(|group| {
                 let every = group.update(|inner, now| {
-                    inner.ledger.expire(now);
-                    inner.ledger.poll_interval(now)
+                    inner.ledger.tidy(now);
+                    attention::poll_interval(&inner.ledger, now)
                 });
                 every.is_some_and(is_due) && self.polling.lock().insert(group.name.clone())
             });

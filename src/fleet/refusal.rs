@@ -28,6 +28,8 @@ pub enum Refusal {
     CannotShrink(String),
     #[error("adding {delta} to the target of {target} would exceed the max of {max}")]
     AboveMax { target: u32, delta: u32, max: u32 },
+    #[error("adding {delta} would exceed the limit of {most} on {limit}, which has room for {room}")]
+    AboveLimit { delta: u32, room: u32, limit: String, most: u64 },
     #[error("removing {count} from the target of {target} would go below the min of {min}")]
     BelowMin { target: u32, count: u32, min: u32 },
     #[error("providerID {0:?} does not belong to the group")]

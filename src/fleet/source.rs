@@ -7,14 +7,14 @@ use tokio::{
     time::Instant,
 };
 
-use super::prices::PriceBook;
+use super::{limits::Limits, prices::PriceBook};
 use crate::cloud::{Cloud, CloudError};
 
 /// Templates are never urgent, and share their cloud's rate limits with writes.
 const TEMPLATES_AT_ONCE: usize = 8;
 
 /// Few enough that none waits long for its cloud's rate limit, and so fails unsent.
-const LAUNCH_READS_AT_ONCE: usize = 32;
+const ACTIVITY_READS_AT_ONCE: usize = 32;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -31,9 +31,10 @@ pub struct Source {
     /// Replaced when the entry's settings change, and `None` while the configuration has no such entry.
     pub(super) client: watch::Sender<Option<Arc<dyn Cloud>>>,
     pub(super) prices: PriceBook,
+    pub(super) limits: Limits,
     pub(super) health: watch::Sender<Health>,
     pub(super) template_slots: Semaphore,
-    pub(super) launch_turns: Semaphore,
+    pub(super) activity_turns: Semaphore,
     /// Cuts the pause between two rounds of reading short.
     pub(super) read_now: Notify,
 }
@@ -57,9 +58,10 @@ impl Source {
             name,
             client: watch::Sender::new(Some(cloud)),
             prices: PriceBook::default(),
+            limits: Limits::default(),
             health: watch::Sender::default(),
             template_slots: Semaphore::new(TEMPLATES_AT_ONCE),
-            launch_turns: Semaphore::new(LAUNCH_READS_AT_ONCE),
+            activity_turns: Semaphore::new(ACTIVITY_READS_AT_ONCE),
             read_now: Notify::new(),
         }
     }

@@ -52,13 +52,16 @@ impl Tasks {
 
 /// Calls into a backend. If that panics or never returns, there is no knowing what it did.
 pub async fn guarded<T>(call: impl Future<Output = Result<T, CloudError>>) -> Result<T, CloudError> {
-    match timeout(BACKEND_TIMEOUT, AssertUnwindSafe(call).catch_unwind()).await {
-        Ok(Ok(result)) => result,
-        Ok(Err(_)) => Err(panicked()),
-        Err(_) => Err(CloudError::new(ErrorKind::Unknown, "Timeout", "the cloud did not answer in time")),
-    }
+    guarded_for(BACKEND_TIMEOUT, call).await
 }
 
-pub fn panicked() -> CloudError {
-    CloudError::new(ErrorKind::Unknown, "Panic", "a fault in Outrigger cut the call short")
+pub async fn guarded_for<T>(
+    time: Duration,
+    call: impl Future<Output = Result<T, CloudError>>,
+) -> Result<T, CloudError> {
+    match timeout(time, AssertUnwindSafe(call).catch_unwind()).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(_)) => Err(CloudError::new(ErrorKind::Unknown, "Panic", "a fault in Outrigger cut the call short")),
+        Err(_) => Err(CloudError::new(ErrorKind::Unknown, "Timeout", "the cloud did not answer in time")),
+    }
 }

@@ -45,8 +45,8 @@ fn anyone() -> Requester {
     Requester::default()
 }
 
-fn real(id: &str) -> [Doomed; 1] {
-    [Doomed { id: id.into(), kind: NodeKind::Real }]
+fn real(id: &str) -> [NamedNode; 1] {
+    [NamedNode { id: id.into(), kind: NodeKind::Real }]
 }
 
 fn outage(kind: ErrorKind) -> Faults {
@@ -413,4 +413,49 @@ async fn a_dropped_group_says_that_it_is_frozen_before_it_gives_up_its_work() {
     let records = fleet.events().after(0, Some("m"));
     let last: Vec<_> = records.iter().rev().map(|record| &record.event).take(3).collect();
     assert!(matches!(last[..], [Event::Gone, Event::DeleteAbandoned { .. }, Event::Frozen(true)]), "{last:?}");
+}
+
+async fn slow_pool(settings: &str) -> Fleet {
+    let cloud = sim(&format!("{{keepsSize: false, launchTime: 3m, readLag: 5m, bootTime: 30s, {settings}}}"));
+    let fleet = start_fleet([cloud], seconds(0), seconds(30), 1);
+    fleet.ready().await;
+    fleet
+}
+
+#[tokio::test(start_paused = true)]
+async fn launches_that_take_minutes_run_side_by_side_and_count_once_however_late_reads_show_them() {
+    let fleet = slow_pool("parallel: 2, groups: [{name: a, max: 9, size: 1}]").await;
+    let group = fleet.group("a").unwrap();
+    for _ in 0..4 {
+        group.increase(&anyone(), 1).unwrap();
+        sleep(seconds(1)).await;
+    }
+    group.delete(&anyone(), &real("sim://sim/a-1"), None).await.unwrap();
+    // Two launches, then the delete and the other two in one. One at a time would take twice as long.
+    for _ in 0..9 * 6 {
+        sleep(seconds(10)).await;
+        assert_eq!((group.target(), group.census().failed), (4, 0));
+    }
+    assert_eq!((group.census().running, group.instances().len()), (4, 4));
+    assert_eq!((group.tally().launched(), group.tally().lost, group.tally().abandoned_deletes), (4, 0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn groups_that_share_a_limit_stay_under_it_together() {
+    let fleet =
+        slow_pool("cpuLimit: 12, groups: [{name: a, max: 9, cpu: 2, size: 1}, {name: b, max: 9, cpu: 4}]").await;
+    let [a, b] = ["a", "b"].map(|name| fleet.group(name).unwrap());
+    let maxes = || [&a, &b].map(|group| group.standing().bounds.max);
+    assert_eq!(maxes(), [6, 2]);
+    b.increase(&anyone(), 2).unwrap();
+    assert!(matches!(a.increase(&anyone(), 2), Err(Refusal::AboveLimit { room: 1, .. })));
+    assert_eq!(maxes(), [2, 2]);
+
+    // Machines count from when they are sent for until they are gone, whether or not anyone waits for them.
+    sleep(seconds(1)).await;
+    b.decrease(&anyone(), 2).unwrap();
+    a.delete(&anyone(), &real("sim://sim/a-1"), None).await.unwrap();
+    assert_eq!(maxes(), [1, 0]);
+    sleep(seconds(600)).await;
+    assert_eq!(maxes(), [2, 3]);
 }

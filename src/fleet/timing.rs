@@ -1,11 +1,6 @@
-//! Every interval and lifetime in the fleet.
+//! Every interval and lifetime in the fleet, except those that a backend gives as its habits.
 
 use std::{ops::RangeInclusive, time::Duration};
-
-/// This long after a call has ended, its write is taken to have landed if it ever will, and every read to show it.
-/// Until then, a read that contradicts it is not believed. It is under [`UNSENT_INCREASE`], so that an increase can
-/// wait this long and still be sent.
-pub const READ_LAG: Duration = Duration::from_secs(30);
 
 /// A size with no condition on it leaves within this time of the start of the read that it rests on, or not at all.
 pub const FRESH_READ: Duration = Duration::from_secs(5);
@@ -14,27 +9,18 @@ pub const FRESH_READ: Duration = Duration::from_secs(5);
 /// lease, the lead takes some 15 s to pass, each way.
 pub const LONG_SILENCE: Duration = Duration::from_secs(20);
 
-/// An increase that could not be sent in this time fails: the autoscaler is better off trying another group.
-pub const UNSENT_INCREASE: Duration = Duration::from_secs(60);
-
 /// A delete is abandoned if none of its group's has been accepted for this long, or if the cloud has put it off for
 /// as long. Its machine then counts as running again.
 pub const UNSENT_DELETE: Duration = Duration::from_mins(5);
 
-/// A delete whose outcome is unknown is repeated for this long, where that is safe. After that, reads settle it.
-pub const REPEAT_DELETE: Duration = Duration::from_secs(10);
-
 /// The longest that any call waits. The autoscaler's own deadline is 5 s.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
-
-/// How long wanted capacity has to start launching, when nothing else would tell us that it failed.
-pub const LAUNCH_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A group whose launch by name is refused, and not for a shortage, grows by its size for this long.
 pub const LAUNCH_REFUSED: Duration = Duration::from_hours(1);
 
-/// A size waits for a delete's operation to end, unless that has run for this long. It is under [`UNSENT_INCREASE`],
-/// so that a delete which is stuck fails no increase.
+/// A size waits for a delete's operation to end, unless that has run for this long. It is less than an increase waits
+/// for its turn, so that a delete which is stuck fails none.
 pub const RUNNING_DELETE: Duration = Duration::from_secs(45);
 
 /// How long a failed launch that the cloud knows nothing of stays listed, if nobody deletes it.

@@ -1,41 +1,33 @@
-//! Carries out one group's writes, one at a time, and follows their operations.
+//! Makes the reads and writes that one group's ledger calls for, and follows their operations.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use tokio::time::{Instant, sleep, timeout_at};
-use uuid::Uuid;
 
 use super::{
-    Group,
     events::{Event, Read},
-    group::ReadStart,
-    ledger::{Action, Ledger, Step, Write},
-    tasks::{Tasks, guarded, panicked},
-    timing::{CLOSE_WATCH, FAST_POLL, LONG_WATCH, SLOW_POLL},
+    group::{Group, ReadStart},
+    ledger::{Action, Step, Write},
+    tasks::{Tasks, guarded, guarded_for},
+    timing::{BACKEND_TIMEOUT, CLOSE_WATCH, FAST_POLL, LONG_WATCH, SLOW_POLL},
 };
 use crate::cloud::{
     Accepted, Cloud, CloudError, ErrorKind, GroupHandle, Operation, Order, Progress, Reading, departure,
 };
 
-/// `requests` is random, and the group's own. Each write's request id is derived from it.
-pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
-    // A worker that panicked may have been in the middle of a write.
-    group.update(|inner, now| {
-        if inner.ledger.is_writing() {
-            inner.ledger.write_ended(Err(&panicked()), now);
-        }
-    });
+pub async fn run(group: Arc<Group>, tasks: Tasks) {
     let mut reading: Option<(Reading, ReadStart)> = None;
     loop {
         let (changed, has_read) = (group.changed(), reading.is_some());
         // One lock covers both the read and the choice of a write, so nothing comes between them.
-        let (step, handle) = group.update_quietly(|inner, now| {
+        let (step, handle, habits) = group.update_quietly(|inner, now| {
             let basis = reading.take().map(|(reading, asked)| {
                 inner.note_read(Read::Group, reading.as_ref().err());
                 group.take_reading(inner, reading, &asked, now)
             });
-            inner.ledger.set_deserted(group.shared.lead.is_deserted());
-            (inner.ledger.next_step(basis, now), inner.handle.clone())
+            inner.set_deserted(group.shared.lead.is_deserted());
+            (inner.ledger.next_step(basis, now), inner.handle.clone(), inner.ledger.record.seen.habits())
         });
         if has_read {
             group.update(|_, _| {});
@@ -43,54 +35,62 @@ pub async fn run(group: Arc<Group>, requests: u128, tasks: Tasks) {
         match step {
             Step::Wait(None) => changed.await,
             Step::Wait(Some(until)) => drop(timeout_at(until, changed).await),
-            Step::Read { with_launches } => {
+            Step::Read { with_activity } => {
                 let cloud = group.cloud();
-                let (answer, began) = departure::timed(read(&group, &*cloud, with_launches)).await;
+                let (answer, began) = departure::timed(read(&group, &*cloud, with_activity)).await;
                 reading = Some((answer, ReadStart { cloud, began }));
             }
             Step::Write(write) => {
-                let request = uuid::Builder::from_random_bytes((requests ^ u128::from(write.id)).to_be_bytes());
-                let calls = departure::by(write.send_by, send(&*handle, &write.action, request.into_uuid()));
-                let result = guarded(departure::unless(group.until(Ledger::is_write_void), calls)).await;
-                let error = result.as_ref().err().map(|error| error.kind);
-                let mut record = Record { group: group.clone(), write, error, outcome: None };
-                group.update(|inner, now| inner.ledger.write_ended(result.as_ref(), now));
-                match result {
-                    Ok(Accepted { operation: Some(operation), .. }) => tasks.spawn(follow(record, handle, operation)),
-                    Ok(accepted) => record.outcome = Some(describe_items(&accepted)),
-                    Err(error) => record.outcome = Some(Err(describe(&error))),
+                // Begun here, so that it does not wait for a turn while its read gets older.
+                let patience = BACKEND_TIMEOUT.max(habits.launch_time);
+                let mut call = Box::pin(carry_out(group.clone(), handle, write, patience));
+                if call.as_mut().now_or_never().is_none() {
+                    tasks.spawn(call);
                 }
             }
         }
     }
 }
 
-async fn read(group: &Arc<Group>, cloud: &dyn Cloud, with_launches: bool) -> Reading {
-    let mut found = guarded(cloud.read(&group.name)).await?;
-    if let Some(found) = found.as_mut().filter(|found| with_launches && found.state.launches.is_none()) {
-        let launches = guarded(found.handle.launches()).await;
-        found.state.launches = group.update_quietly(|inner, _| inner.checked_launches(launches));
+async fn read(group: &Arc<Group>, cloud: &dyn Cloud, with_activity: bool) -> Reading {
+    let Some(mut found) = guarded(cloud.read(&group.name)).await? else { return Ok(None) };
+    let size = found.state.size.as_mut().filter(|size| with_activity && size.activity.is_none());
+    if let Some((size, sizer)) = size.zip(found.handle.sizer()) {
+        let activity = guarded(sizer.activity()).await;
+        size.activity = group.update_quietly(|inner, now| inner.checked_activity(activity, now));
     }
-    Ok(found)
+    Ok(Some(found))
 }
 
-async fn send(handle: &dyn GroupHandle, action: &Action, request: Uuid) -> Result<Accepted, CloudError> {
+async fn carry_out(group: Arc<Group>, handle: Arc<dyn GroupHandle>, write: Write, patience: Duration) {
+    let (id, calls) = (write.id, departure::by(write.send_by, send(&*handle, &write)));
+    let result = guarded_for(patience, departure::unless(group.until(|ledger| ledger.is_void(id)), calls)).await;
+    group.update(|inner, now| inner.ledger.write_ended(id, result.as_ref(), now));
+    let mut record = Record { group, write, error: result.as_ref().err().map(|error| error.kind), outcome: None };
+    match result {
+        Ok(Accepted { operation: Some(operation), .. }) => follow(record, &*operation).await,
+        Ok(accepted) => record.outcome = Some(describe_items(&accepted)),
+        Err(error) => record.outcome = Some(Err(describe(&error))),
+    }
+}
+
+/// The handle is from the read that the ledger went by, so it has whatever that read said the group can do.
+async fn send(handle: &dyn GroupHandle, Write { id, action, .. }: &Write) -> Result<Accepted, CloudError> {
+    let lacking = || CloudError::refused("BrokenBackend", "the backend lacks a way to grow that it had offered");
     match action {
-        Action::Resize { to, .. } => handle.resize(*to, request).await,
-        // The cloud already wants every one of these machines.
-        Action::Create(Order { count: 0, .. }) => Ok(Accepted::default()),
-        Action::Create(order) => handle.create(order, request).await,
-        Action::Delete(ids) => handle.delete(ids, request).await,
+        Action::Launch(order) => handle.launcher().ok_or_else(lacking)?.launch(order, *id).await,
+        Action::Resize { to, .. } => handle.sizer().ok_or_else(lacking)?.resize(*to, *id).await,
+        Action::Delete(ids) => handle.delete(ids, *id).await,
     }
 }
 
-async fn follow(mut record: Record, handle: Arc<dyn GroupHandle>, operation: Operation) {
-    let (began, mut retry_after) = (Instant::now(), operation.retry_after);
+async fn follow(mut record: Record, operation: &dyn Operation) {
+    let (began, mut retry_after) = (Instant::now(), operation.retry_after());
     let mut progress = Progress::Running { retry_after };
     while began.elapsed() < LONG_WATCH && matches!(progress, Progress::Running { .. }) {
         let interval = if began.elapsed() < CLOSE_WATCH { FAST_POLL } else { SLOW_POLL };
         sleep(retry_after.take().unwrap_or_default().clamp(interval, LONG_WATCH)).await;
-        let answer = guarded(handle.progress(&operation.handle)).await;
+        let answer = guarded(operation.progress()).await;
         record.group.update_quietly(|inner, _| inner.note_read(Read::Operation, answer.as_ref().err()));
         match answer {
             Ok(Progress::Running { retry_after: wait }) => retry_after = wait,
@@ -142,7 +142,7 @@ impl Drop for Record {
         let outcome = self.outcome.take().unwrap_or_else(|| Ok("accepted, and still running when last seen".into()));
         let mut asked = self.write.action.clone();
         // The names of all the group's machines would only take room in the history.
-        if let Action::Create(order) = &mut asked {
+        if let Action::Launch(order) = &mut asked {
             order.taken = Vec::new();
         }
         self.group.record(Event::Write { asked, error: self.error, outcome });
@@ -153,8 +153,8 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Resize { from, to } => write!(f, "resize from {from} to {to}"),
-            Self::Create(Order { count, zone: Some(zone), .. }) => write!(f, "create {count} in {zone}"),
-            Self::Create(Order { count, .. }) => write!(f, "create {count}"),
+            Self::Launch(Order { count, zone: Some(zone), .. }) => write!(f, "create {count} in {zone}"),
+            Self::Launch(Order { count, .. }) => write!(f, "create {count}"),
             Self::Delete(ids) => write!(f, "delete {ids:?}"),
         }
     }

@@ -171,8 +171,12 @@ fn to_instance(group: &Group, listed: &Listed, message: Option<String>) -> ops::
         state: state.to_owned(),
         error: listed.failure.as_ref().zip(message).map(|(it, message)| ops::Failure { message, ..to_failure(it) }),
         node: life.as_ref().and_then(|life| life.node.as_deref().map(plain_text)),
-        age_seconds: life.as_ref().map(|life| life.since.elapsed()).as_ref().map(Duration::as_secs),
-        is_older: life.is_some_and(|life| life.is_inherited),
+        age_seconds: life
+            .as_ref()
+            .map(|life| life.came.unwrap_or(group.found()).elapsed())
+            .as_ref()
+            .map(Duration::as_secs),
+        is_older: life.is_some_and(|life| life.came.is_none()),
     }
 }
 

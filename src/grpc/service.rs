@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cloud::InstanceId,
-    fleet::{Doomed, Fleet, Group, NodeKind},
+    fleet::{Fleet, Group, NamedNode, NodeKind},
 };
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -140,7 +140,8 @@ impl CloudProvider for Service {
         }
         let names = nodes.iter().map(|node| if node.name.is_empty() { &*node.provider_id } else { &*node.name });
         let attempt = Attempt::new(&group, caller.clone(), "delete", nodes.len()).naming(names);
-        let doomed = |node: proto::ExternalGrpcNode| Doomed { kind: wire::kind_of(&node), id: node.provider_id.into() };
+        let doomed =
+            |node: proto::ExternalGrpcNode| NamedNode { kind: wire::kind_of(&node), id: node.provider_id.into() };
         let nodes: Vec<_> = nodes.into_iter().map(doomed).collect();
         attempt.make(group.delete(&caller.requester, &nodes, patience)).await
     }

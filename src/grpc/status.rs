@@ -36,6 +36,7 @@ pub fn refused(group: &str, refusal: &Refusal) -> Status {
         | Refusal::CannotGrow(_)
         | Refusal::CannotShrink(_)
         | Refusal::AboveMax { .. }
+        | Refusal::AboveLimit { .. }
         | Refusal::BelowMin { .. }
         | Refusal::Cloud { .. } => Code::FailedPrecondition,
     };

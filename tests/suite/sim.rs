@@ -12,6 +12,12 @@ mod launching {
     crate::contract::suite!(Sim<true>);
 }
 
+mod with_no_size {
+    use super::Sim;
+
+    crate::contract::suite!(Sim<true, false>);
+}
+
 #[tokio::test]
 async fn a_kube_env_shapes_the_template_and_a_malformed_one_fails_only_its_own() {
     let group = |name, variables| json!({"name": name, "max": 1, "kubeEnv": format!("TOKEN: hunter2\nAUTOSCALER_ENV_VARS: {variables}\n")});

@@ -42,8 +42,8 @@ fn summary(group: &Group) -> report::Group {
     let (bounds, (growth, grows_so_because)) = (group.standing().bounds, group.growth());
     let grows_by = match growth {
         Growth::Absolute | Growth::Conditional => "resize",
-        Growth::Named { .. } => "name",
-        Growth::Launched { .. } => "launch",
+        Growth::Named => "name",
+        Growth::Launched => "launch",
     };
     let template = group.template().ok().map(|template| report::Template {
         machine_type: template.label(label::INSTANCE_TYPE).map(str::to_owned),

@@ -69,7 +69,7 @@ impl Answer {
     pub fn of(asked: &Action, error: Option<ErrorKind>, growth: Growth) -> Option<Self> {
         let is_resize = matches!(asked, Action::Resize { from, to } if from < to);
         match error {
-            _ if !is_resize && !matches!(asked, Action::Create(_)) => None,
+            _ if !is_resize && !matches!(asked, Action::Launch(_)) => None,
             None => Some(Self::Accepted { is_final: !is_resize || growth == Growth::Conditional }),
             Some(ErrorKind::Unknown) => Some(Self::Unknown),
             Some(ErrorKind::Throttled { .. } | ErrorKind::NotApplied) => is_resize.then_some(Self::PutOff),

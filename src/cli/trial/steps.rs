@@ -11,8 +11,8 @@ use super::{
     journal::Journal,
 };
 use crate::{
-    cloud::InstanceId,
-    fleet::{Doomed, Event, Fleet, Group, NodeKind, Phase, Refusal, Requester},
+    cloud::{Growth, InstanceId},
+    fleet::{Event, Fleet, Group, NamedNode, NodeKind, Phase, Refusal, Requester},
 };
 
 /// Looking costs the cloud nothing: the fleet reads at its own pace.
@@ -149,7 +149,7 @@ impl<'a> Trial<'a> {
         let asked = Instant::now();
         // No other kind of node is deleted whatever its state and the group's min.
         if let Err(refusal) =
-            self.group.delete(&self.requester, &[Doomed { id: id.clone(), kind: NodeKind::OtherFake }], None).await
+            self.group.delete(&self.requester, &[NamedNode { id: id.clone(), kind: NodeKind::OtherFake }], None).await
         {
             return self.journal.problem(&refusal.to_string());
         }
@@ -220,7 +220,7 @@ impl<'a> Trial<'a> {
     /// By its placeholder, since the newest may stand for someone else's capacity.
     async fn withdraw_request(&mut self) {
         let Some(id) = self.placeholder.take() else { return };
-        match self.group.delete(&self.requester, &[Doomed { id, kind: NodeKind::OtherFake }], None).await {
+        match self.group.delete(&self.requester, &[NamedNode { id, kind: NodeKind::OtherFake }], None).await {
             Ok(()) => self.claim.withdraw(),
             Err(refusal) => self.journal.problem(&format!("cannot withdraw the request: {refusal}")),
         }
@@ -250,7 +250,8 @@ impl<'a> Trial<'a> {
         let (view, known) = (View::of(&self.group), self.claim.machine().cloned());
         self.claim.update(&view);
         // The fleet would add to someone else's size, in the same moment as it reads it.
-        let may_add_to_anothers = is_put_off || (self.claim.is_disturbed() && growth.batch().is_none());
+        let may_add_to_anothers =
+            is_put_off || (self.claim.is_disturbed() && matches!(growth, Growth::Absolute | Growth::Conditional));
         if may_add_to_anothers && self.group.is_growing() && !self.claim.is_unanswered() {
             self.withdraw_request().await;
         }

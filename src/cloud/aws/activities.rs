@@ -12,7 +12,7 @@ use aws_sdk_autoscaling::{
 };
 
 use super::errors;
-use crate::cloud::{FailedLaunch, Launches};
+use crate::cloud::{self, FailedLaunch};
 
 /// For this long after a launch succeeds, its instance may be missing from a description only because that lags.
 const LISTING_LAG: Duration = Duration::from_mins(1);
@@ -46,8 +46,8 @@ impl Listed {
     }
 
     /// What a history, read after the description, adds to it.
-    pub fn launches(&self, history: &History) -> Launches {
-        Launches {
+    pub fn launches(&self, history: &History) -> cloud::Activity {
+        cloud::Activity {
             under_way: self.launching(history),
             surge: history.surge(),
             may_be_more: history.has_unreadable || history.may_hide_unfinished(),
@@ -171,7 +171,7 @@ mod tests {
         activity(&format!("{LAUNCH}: {instance}"), status, age)
     }
 
-    fn explain(activities: &[Activity], has_more: bool) -> Launches {
+    fn explain(activities: &[Activity], has_more: bool) -> cloud::Activity {
         let now = DateTime::from_secs(NOW).try_into().unwrap();
         Listed(["i-listed".into()].into()).launches(&History {
             activities: activities.to_vec(),

@@ -22,7 +22,7 @@ use super::{
     state::{self, Described},
 };
 use crate::{
-    cloud::{Cloud, CloudError, GrowBy, Idle, Listing, Observation, PriceList, Reading, reply::malformed},
+    cloud::{Cloud, CloudError, GrowBy, Idle, Listing, Observation, PriceList, Pricer, Reading, reply::malformed},
     node::Product,
 };
 
@@ -77,6 +77,13 @@ impl Cloud for Aws {
         groups.iter().map(|name| found.remove(name).transpose()).collect()
     }
 
+    fn pricer(&self) -> Option<&dyn Pricer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Pricer for Aws {
     async fn prices(&self, products: &[Product]) -> Result<PriceList, CloudError> {
         match products.iter().any(|product| product.spot) {
             true => spot::prices(&self.account.client, products).await,
@@ -128,8 +135,7 @@ impl Aws {
 
     fn observe(&self, name: &str, described: Described) -> Observation {
         let Described { state, weight, blueprint, listed } = described;
-        let (account, name, grows_by_name) =
-            (self.account.clone(), name.to_owned(), state.style.growth.batch().is_some());
+        let (account, name, grows_by_name) = (self.account.clone(), name.to_owned(), state.launching.is_some());
         let group = Group { account, name, weight, blueprint, listed, grows_by_name };
         Observation { state, handle: Arc::new(group) }
     }

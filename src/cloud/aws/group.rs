@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use uuid::Uuid;
 
 use super::{
     account::Account, activities::Listed, errors, growth, state, template::Blueprint, terminate::terminate,
     weights::Weight,
 };
 use crate::{
-    cloud::{Accepted, CloudError, GroupHandle, InstanceId, Launches, Order, Quiet},
+    cloud::{Accepted, Activity, CloudError, GroupHandle, InstanceId, Launch, Order, Quiet, RequestId, Resize},
     node::Template,
 };
 
@@ -29,28 +28,42 @@ impl GroupHandle for Group {
         self.blueprint.build(&self.account).await
     }
 
-    async fn launches(&self) -> Result<Launches, CloudError> {
-        Ok(self.listed.launches(&self.account.client.activities(&self.name).await?))
+    async fn delete(&self, instances: &[InstanceId], _: RequestId) -> Result<Accepted, CloudError> {
+        terminate(&self.account.client, &self.name, instances, self.grows_by_name).await
+    }
+
+    fn launcher(&self) -> Option<&dyn Launch> {
+        self.grows_by_name.then_some(self)
+    }
+
+    fn sizer(&self) -> Option<&dyn Resize> {
+        Some(self)
     }
 
     fn quiet(&self) -> Quiet {
         let (reads, writes) = self.account.client.quiet();
         Quiet { growth: if self.grows_by_name { writes } else { reads.max(writes) }, deletes: reads.max(writes) }
     }
+}
 
-    async fn resize(&self, size: u32, _: Uuid) -> Result<Accepted, CloudError> {
+#[async_trait]
+impl Resize for Group {
+    async fn resize(&self, size: u32, _: RequestId) -> Result<Accepted, CloudError> {
         self.account.client.set_desired_capacity(&self.name, self.units_of(size)?).await?;
         Ok(Accepted::default())
     }
 
-    async fn create(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
+    async fn activity(&self) -> Result<Activity, CloudError> {
+        Ok(self.listed.launches(&self.account.client.activities(&self.name).await?))
+    }
+}
+
+#[async_trait]
+impl Launch for Group {
+    async fn launch(&self, order: &Order, request: RequestId) -> Result<Accepted, CloudError> {
         let (capacity, zone) = (self.units_of(order.count)?, order.zone.as_deref());
         let reply = self.account.client.launch(&self.name, capacity, zone, request).await;
         growth::outcome(&reply.map_err(errors::of_launch_call)?, order)
-    }
-
-    async fn delete(&self, instances: &[InstanceId], _: Uuid) -> Result<Accepted, CloudError> {
-        terminate(&self.account.client, &self.name, instances, self.grows_by_name).await
     }
 }
 

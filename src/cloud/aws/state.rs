@@ -13,8 +13,8 @@ use super::{
     weights::Weight,
 };
 use crate::cloud::{
-    Bounds, CloudError, Failure, FailureKind, GroupState, GrowBy, Growth, Instance, InstanceState, Lowering,
-    MAX_GROUP_SIZE, Style,
+    Bounds, CloudError, Failure, FailureKind, GroupState, GrowBy, Habits, Instance, InstanceState, Launching, Lowering,
+    MAX_GROUP_SIZE, Size,
     machines::{self, Entry},
     numbers::fingerprint,
     reply,
@@ -38,26 +38,33 @@ pub fn describe(
     grow_by: Option<GrowBy>,
 ) -> Result<Described, CloudError> {
     let mut state = GroupState::default();
-    let tags = Tags::of(group, &mut state.warnings);
-    state.options = tags.patch.options;
+    let tags = Tags::of(group, &mut state.notes.warnings);
+    state.setup.options = tags.patch.options;
     state.resource = group.auto_scaling_group_arn().unwrap_or(selected.name).to_owned();
-    machines::record(&mut state, group.instances().iter().filter_map(listed));
+    machines::record(&mut state, group.instances().iter().filter_map(listed), None);
 
     let live = || group.instances().iter().filter(|instance| fills_capacity(lifecycle_of(instance)));
     let live_count = u32::try_from(live().count()).unwrap_or(u32::MAX);
-    state.protected = live().filter(|instance| instance.protected_from_scale_in == Some(true)).count() as u32;
-    state.protects_new = group.new_instances_protected_from_scale_in == Some(true);
     let weight = Weight::of(group, live());
-    match weight {
-        Some(weight) => set_sizes(&mut state, group, weight, selected.bounds)?,
-        None => (state.size, state.unfit) = (live_count, Some(unequal_weights().to_failure())),
-    }
+    let (machines, lowering) = match weight {
+        Some(weight) => read_sizes(&mut state, group, weight, selected.bounds)?,
+        None => (live_count, Lowering::Never),
+    };
+    state.restrictions.unfit = weight.is_none().then(|| unequal_weights().to_failure());
+    state.size = Some(Size {
+        machines,
+        is_fallback: true,
+        lowering,
+        protected: live().filter(|instance| instance.protected_from_scale_in == Some(true)).count() as u32,
+        protects_new: group.new_instances_protected_from_scale_in == Some(true),
+        ..Size::default()
+    });
     note_restrictions(&mut state, group);
-    set_style(&mut state, group, grow_by);
+    set_growth(&mut state, group, grow_by);
 
     let blueprint = Blueprint::of(group, tags);
     // Of the debug text, since the SDK's types hold floats and have no `Hash`.
-    state.template_key = fingerprint(format!("{blueprint:?}"));
+    state.setup.template_key = fingerprint(format!("{blueprint:?}"));
     Ok(Described { state, weight, blueprint, listed: Listed::of(group) })
 }
 
@@ -86,54 +93,54 @@ fn listed(instance: &sdk::Instance) -> Option<Entry> {
     Some(match [instance.availability_zone(), instance.instance_id()].map(Option::unwrap_or_default) {
         ["", id] => Entry::Unreadable(Some(id.to_owned())),
         [zone, id] => match provider_id::build(zone, id) {
-            built if provider_id::instance_of(&built).is_some() => Entry::Read(Instance { id: built, state }),
+            built if provider_id::instance_of(&built).is_some() => Entry::Read(Instance::new(built, state)),
             _ => Entry::Unreadable(Some(id.to_owned())),
         },
     })
 }
 
-fn set_sizes(
+/// Sets the bounds, and gives the size with how far it can be lowered.
+fn read_sizes(
     state: &mut GroupState,
     group: &AutoScalingGroup,
     weight: Weight,
     configured: Option<Bounds>,
-) -> Result<(), CloudError> {
+) -> Result<(u32, Lowering), CloudError> {
     let impossible = || reply::malformed("the group's MinSize, MaxSize or DesiredCapacity is out of range");
     let units = |size: Option<i32>| size.and_then(|size| u32::try_from(size).ok()).ok_or_else(impossible);
     let min = weight.machines_for(units(group.min_size)?);
     let max = weight.machines_within(units(group.max_size)?).min(MAX_GROUP_SIZE).max(min);
-    state.size = weight.machines_for(units(group.desired_capacity)?);
-    if state.size.max(min) > MAX_GROUP_SIZE {
+    let size = weight.machines_for(units(group.desired_capacity)?);
+    if size.max(min) > MAX_GROUP_SIZE {
         return Err(impossible());
     }
-    state.lowering = Lowering::DownTo(min);
 
     let enforced = Bounds { min, max };
     let wanted = configured.unwrap_or(enforced);
     state.bounds = Bounds { min: wanted.min.clamp(min, max), max: wanted.max.clamp(min, max) };
     if state.bounds != wanted {
-        state.warnings.push(format!(
+        state.notes.warnings.push(format!(
             "its bounds are {}, not {wanted}, because AWS enforces {enforced}; change the group's MinSize or MaxSize",
             state.bounds
         ));
     }
-    Ok(())
+    Ok((size, Lowering::DownTo(min)))
 }
 
-fn set_style(state: &mut GroupState, group: &AutoScalingGroup, grow_by: Option<GrowBy>) {
-    state.style = Style { delete_batch: INSTANCES_PER_LOOK_UP, ..Style::default() };
+fn set_growth(state: &mut GroupState, group: &AutoScalingGroup, grow_by: Option<GrowBy>) {
+    state.habits = Habits { delete_batch: INSTANCES_PER_LOOK_UP, ..Habits::default() };
     if grow_by == Some(GrowBy::Resize) {
-        state.why_growth = "growBy says so";
+        state.notes.why_growth = "growBy says so";
     } else if let Some(obstacle) = growth::obstacle(group) {
-        state.why_growth = obstacle;
-        state.warnings.extend(grow_by.map(|_| format!("it grows by resize, not by launch: {obstacle}")));
+        state.notes.why_growth = obstacle;
+        state.notes.warnings.extend(grow_by.map(|_| format!("it grows by resize, not by launch: {obstacle}")));
     } else {
-        state.why_growth = "its settings allow that, and as long as the role does";
-        state.style.growth = Growth::Launched { batch: MACHINES_PER_CALL };
-        state.style.delete_batch = MACHINES_PER_CALL as usize;
+        state.notes.why_growth = "its settings allow that, and as long as the role does";
+        state.habits.delete_batch = MACHINES_PER_CALL as usize;
         let live = || group.instances().iter().filter(|instance| fills_capacity(lifecycle_of(instance)));
         let machines_in = |zone: &str| live().filter(|instance| instance.availability_zone() == Some(zone)).count();
-        state.zones = group.availability_zones().iter().map(|zone| (zone.clone(), machines_in(zone) as u32)).collect();
+        let zones = group.availability_zones().iter().map(|zone| (zone.clone(), machines_in(zone) as u32)).collect();
+        state.launching = Some(Launching { batch: MACHINES_PER_CALL, zones, answers_at_once: true });
     }
 }
 
@@ -144,18 +151,18 @@ pub fn unequal_weights() -> CloudError {
 fn note_restrictions(state: &mut GroupState, group: &AutoScalingGroup) {
     let suspension = |name| group.suspended_processes().iter().find(|process| process.process_name() == Some(name));
     if let Some(advice) = suspension("Launch").map(advice_on) {
-        state.cannot_grow.get_or_insert(Failure::new(FailureKind::Other, "LaunchSuspended", &advice));
+        state.restrictions.cannot_grow.get_or_insert(Failure::new(FailureKind::Other, "LaunchSuspended", &advice));
     }
     if let Some(advice) = suspension("Terminate").map(advice_on) {
-        state.cannot_shrink.get_or_insert(advice);
+        state.restrictions.cannot_shrink.get_or_insert(advice);
     }
     if growth::rebalances(group) {
         let advice = "suspend its AZRebalance process, or have a group for each zone";
-        state.warnings.push(format!("AWS may terminate its nodes undrained to even out its zones; {advice}"));
+        state.notes.warnings.push(format!("AWS may terminate its nodes undrained to even out its zones; {advice}"));
     }
     let advice = |service| format!("it is managed by {service}, so AWS may refuse to resize it; leave it unselected");
-    state.other_scaler = group.operator().and_then(|operator| operator.principal()).map(advice);
-    state.warnings.extend(state.other_scaler.clone());
+    state.notes.other_scaler = group.operator().and_then(|operator| operator.principal()).map(advice);
+    state.notes.warnings.extend(state.notes.other_scaler.clone());
 }
 
 fn advice_on(process: &SuspendedProcess) -> String {
@@ -209,7 +216,7 @@ mod tests {
             let bounds = named.map(|(min, room)| Bounds { min, max: min.saturating_add(room) });
             if let Ok(Described { state, .. }) = describe(&group, Selected { name: "a", bounds }, None) {
                 prop_assert!(state.bounds.min <= state.bounds.max);
-                prop_assert!(state.size.max(state.bounds.max) <= MAX_GROUP_SIZE);
+                prop_assert!(state.headcount().max(state.bounds.max) <= MAX_GROUP_SIZE);
             }
         }
     }

@@ -16,7 +16,7 @@ use super::{
     state,
 };
 use crate::{
-    cloud::{Cloud, CloudError, ErrorKind, Idle, Listing, Observation, PriceList, Reading},
+    cloud::{Cloud, CloudError, ErrorKind, Idle, Listing, Observation, PriceList, Pricer, Reading},
     node::Product,
 };
 
@@ -86,6 +86,13 @@ impl Cloud for Azure {
         reads.buffered(VM_LISTS_AT_ONCE).collect().await
     }
 
+    fn pricer(&self) -> Option<&dyn Pricer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Pricer for Azure {
     async fn prices(&self, products: &[Product]) -> Result<PriceList, CloudError> {
         let message = "only Azure's public cloud has a price API; configure prices, or set priceEndpoint";
         self.retail.as_ref().ok_or_else(|| CloudError::refused("NoPriceApi", message))?.prices(products).await

@@ -16,7 +16,7 @@ use super::{
     transport::Transport,
 };
 use crate::cloud::{
-    Accepted, CloudError, Meter, Pacer, Progress, Quiet,
+    CloudError, Meter, Pacer, Progress, Quiet,
     json::Object,
     machines::Entry,
     reply::{self, Page},
@@ -119,7 +119,12 @@ impl Client {
 
     /// Sends nothing but the capacity. More of the model would undo other writers' changes, and would need rights on
     /// the subnets and images that it names.
-    pub async fn set_capacity(&self, set: &ScaleSet, capacity: u32, own: &SetLimits) -> Result<Accepted, CloudError> {
+    pub async fn set_capacity(
+        &self,
+        set: &ScaleSet,
+        capacity: u32,
+        own: &SetLimits,
+    ) -> Result<Option<Monitor>, CloudError> {
         let mut request = self.transport.request(Method::PATCH, self.url(&[SETS, &set.name], &[]))?;
         if let Some(etag) = &set.etag {
             request = request.header(http::header::IF_MATCH, etag);
@@ -129,7 +134,7 @@ impl Client {
             if !operation::is_bare_acceptance(&reply) {
                 the_set(&set.name, &reply)?;
             }
-            Ok(operation::accepted(&reply))
+            Ok(Monitor::of(&reply))
         })
         .await
     }
@@ -140,19 +145,19 @@ impl Client {
         names: &[String],
         force: bool,
         own: &SetLimits,
-    ) -> Result<Accepted, CloudError> {
+    ) -> Result<Option<Monitor>, CloudError> {
         let url = self.url(&[SETS, &set.name, "delete"], force.then_some(("forceDeletion", "true")).as_slice());
         let request = self.transport.request(Method::POST, url)?.json(&json!({"instanceIds": names}));
         let buckets = self.limits.write(&self.limits.deletes).and_own(&own.deletes);
         self.call(DELETE_VMS, buckets, request, |reply| match operation::is_bare_acceptance(&reply) {
-            true => Ok(operation::accepted(&reply)),
+            true => Ok(Monitor::of(&reply)),
             false => Err(reply::unexpected("Azure's acceptance of a delete")),
         })
         .await
     }
 
     pub async fn progress(&self, monitor: &Monitor) -> Result<Progress, CloudError> {
-        let request = self.transport.request(Method::GET, monitor.url.clone())?;
+        let request = self.transport.request(Method::GET, monitor.url()?)?;
         let answer = self.call(GET_OPERATION, self.limits.operation(), request, |reply| monitor.progress(&reply)).await;
         answer.or_else(|error| monitor.progress_from_refusal(error))
     }

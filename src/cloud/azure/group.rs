@@ -1,13 +1,14 @@
 //! Writes to one scale set.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use uuid::Uuid;
 
 use super::{account::Account, errors, limits::SetLimits, operation::Monitor, scale_set::ScaleSet, template};
 use crate::{
-    cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Progress, Quiet},
+    cloud::{
+        Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Launch, Operation, Progress, Quiet, RequestId, Resize,
+    },
     node::Template,
 };
 
@@ -30,15 +31,19 @@ impl GroupHandle for Group {
         self.account.client.quiet(&self.set, &self.limits)
     }
 
-    async fn resize(&self, size: u32, _request: Uuid) -> Result<Accepted, CloudError> {
-        self.account.client.set_capacity(&self.set, size, &self.limits).await
+    fn launcher(&self) -> Option<&dyn Launch> {
+        None
     }
 
-    async fn delete(&self, instances: &[InstanceId], _request: Uuid) -> Result<Accepted, CloudError> {
+    fn sizer(&self) -> Option<&dyn Resize> {
+        Some(self)
+    }
+
+    async fn delete(&self, instances: &[InstanceId], _request: RequestId) -> Result<Accepted, CloudError> {
         let names = instances.iter().map(|id| self.name_of(id)).collect::<Result<Vec<_>, _>>()?;
         let delete = |force| self.account.client.delete_vms(&self.set, &names, force, &self.limits);
         let force = self.account.force_delete && !self.set.on_dedicated_hosts;
-        match delete(force).await {
+        let started = match delete(force).await {
             // Isolated sizes refuse to be forced, and nothing in the set or its SKU says that a size is one.
             Err(error)
                 if force && matches!(error.kind, ErrorKind::Refused(_)) && error.code() == errors::NOT_ALLOWED =>
@@ -46,15 +51,40 @@ impl GroupHandle for Group {
                 delete(false).await
             }
             outcome => outcome,
-        }
+        };
+        Ok(self.accepted(started?))
+    }
+}
+
+#[async_trait]
+impl Resize for Group {
+    async fn resize(&self, size: u32, _request: RequestId) -> Result<Accepted, CloudError> {
+        Ok(self.accepted(self.account.client.set_capacity(&self.set, size, &self.limits).await?))
+    }
+}
+
+struct Running {
+    account: Arc<Account>,
+    monitor: Monitor,
+}
+
+#[async_trait]
+impl Operation for Running {
+    async fn progress(&self) -> Result<Progress, CloudError> {
+        self.account.client.progress(&self.monitor).await
     }
 
-    async fn progress(&self, operation: &str) -> Result<Progress, CloudError> {
-        self.account.client.progress(&Monitor::from_handle(operation)?).await
+    fn retry_after(&self) -> Option<Duration> {
+        self.monitor.retry_after
     }
 }
 
 impl Group {
+    fn accepted(&self, monitor: Option<Monitor>) -> Accepted {
+        let operation = monitor.map(|monitor| Arc::new(Running { account: self.account.clone(), monitor }) as _);
+        Accepted { operation, ..Accepted::default() }
+    }
+
     /// Another set's id must never be cut down to its number.
     fn name_of(&self, id: &InstanceId) -> Result<String, CloudError> {
         self.set.vm(id.as_str()).map(|vm| vm.name.to_owned()).ok_or_else(|| {

@@ -1,41 +1,38 @@
 //! Resource Manager's protocol for work that goes on after a write is accepted.
 
+use std::time::Duration;
+
 use http::StatusCode;
 use reqwest::Url;
 
 use super::errors;
-use crate::cloud::{Accepted, CloudError, ErrorKind, Operation, Progress, json::Object, reply, rest::Reply};
-
-/// Marks the handle of an operation that has only a `Location` to ask.
-const BY_LOCATION: &str = "location ";
+use crate::cloud::{CloudError, ErrorKind, Progress, json::Object, reply, rest::Reply};
 
 /// The one success that comes with no document. A proxy's empty page is a 200.
 pub fn is_bare_acceptance(reply: &Reply) -> bool {
     reply.status == StatusCode::ACCEPTED && reply.body.trim_ascii().is_empty()
 }
 
-pub fn accepted(reply: &Reply) -> Accepted {
-    let handle = match reply.header("azure-asyncoperation") {
-        Some(url) => Some(url.to_owned()),
-        None => reply.header("location").map(|url| format!("{BY_LOCATION}{url}")),
-    };
-    let retry_after = reply.retry_after();
-    Accepted { operation: handle.map(|handle| Operation { handle, retry_after }), ..Accepted::default() }
-}
-
-/// Where to ask how an operation is doing.
+/// Where to ask how an operation is doing. It has no `Debug`, since the address may be signed.
 pub struct Monitor {
-    pub url: Url,
+    address: String,
     /// Whether the HTTP status is the operation's. Otherwise the body tells, and even a failure is a 200.
     by_location: bool,
+    pub retry_after: Option<Duration>,
 }
 
 impl Monitor {
-    pub fn from_handle(handle: &str) -> Result<Self, CloudError> {
-        let location = handle.strip_prefix(BY_LOCATION);
-        let url = location.unwrap_or(handle).parse();
-        let url = url.map_err(|_| CloudError::refused("UnreadableAnswer", "the operation's address is not a URL"))?;
-        Ok(Self { url, by_location: location.is_some() })
+    /// The one that the answer to a write names, if any.
+    pub fn of(reply: &Reply) -> Option<Self> {
+        let own = reply.header("azure-asyncoperation");
+        let address = own.or_else(|| reply.header("location"))?.to_owned();
+        Some(Self { address, by_location: own.is_none(), retry_after: reply.retry_after() })
+    }
+
+    pub fn url(&self) -> Result<Url, CloudError> {
+        self.address
+            .parse()
+            .map_err(|_| CloudError::refused("UnreadableAnswer", "the operation's address is not a URL"))
     }
 
     pub fn progress(&self, reply: &Reply) -> Result<Progress, CloudError> {
@@ -97,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_status_document_ends_only_on_its_three_final_words() {
-        let monitor = Monitor::from_handle("https://example.com/operations/1").unwrap();
+        let monitor = Monitor { address: String::new(), by_location: false, retry_after: None };
         let progress = |body| answered(&monitor, 200, body);
         assert_eq!(progress(json!({"status": "Succeeded"})), Ok(Progress::Succeeded));
         assert_eq!(progress(json!({"status": "Accepted"})), Ok(Progress::Running { retry_after: None }));
@@ -110,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_location_answers_with_its_http_status() {
-        let monitor = Monitor::from_handle("location https://example.com/operations/1").unwrap();
+        let monitor = Monitor { address: String::new(), by_location: true, retry_after: None };
         assert_eq!(answered(&monitor, 202, Value::Null), Ok(Progress::Running { retry_after: None }));
         assert_eq!(answered(&monitor, 204, Value::Null), Ok(Progress::Succeeded));
         assert!(answered(&monitor, 200, json!({})).is_err());

@@ -4,7 +4,8 @@ use azure_mgmt_compute::models::{InstanceViewStatus, VirtualMachineScaleSetVmPro
 
 use super::{discovery::Selected, errors, scale_set::ScaleSet, tags};
 use crate::cloud::{
-    CloudError, Failure, FailureKind, GroupState, Growth, Instance, InstanceState, Launches, Lowering, Style,
+    Activity, CloudError, Failure, FailureKind, GroupState, Habits, Instance, InstanceState, Lowering, Notes,
+    Restrictions, Setup, Size,
     fields::{Fields, fields},
     json::Object,
     machines::{self, Entry},
@@ -24,7 +25,6 @@ pub fn group_state(
         vms.iter().flatten().filter(|vm| !matches!(vm, Entry::Read(Instance { state: InstanceState::Deleting, .. })));
     // A set that is only a place to attach VMs to has no capacity.
     let size = if set.can_launch { set.size()? } else { u32::try_from(staying.count()).unwrap_or(u32::MAX) };
-    let growth = if set.etag.is_some() { Growth::Conditional } else { Growth::Absolute };
     let (declared, mut warnings) = tags::declared(&set.blueprint.tags);
     if set.overprovisions {
         warnings.push(format!(
@@ -32,28 +32,28 @@ pub fn group_state(
              with `az vmss update --ids {id} --set overprovision=false`"
         ));
     }
+    let surge = most_spares(set, size, vms.as_deref().unwrap_or_default());
+    let unfit = group.bounds.as_ref().err().map(|why| Failure::new(FailureKind::Other, "UnfitScaleSet", why));
     let mut state = GroupState {
         resource: id.to_lowercase(),
         bounds: group.bounds.clone().unwrap_or_default(),
-        unfit: group.bounds.as_ref().err().map(|why| Failure::new(FailureKind::Other, "UnfitScaleSet", why)),
-        size,
-        version: set.version(),
-        // A delete names its VMs, so a second one finds nothing more to remove.
-        style: Style { growth, delete_batch: 100, delete_is_repeatable: true },
-        why_growth: "Azure has no other way",
-        launches: Some(Launches {
-            surge: most_spares(set, size, vms.as_deref().unwrap_or_default()),
-            ..Launches::default()
+        size: Some(Size {
+            machines: size,
+            is_conditional: set.etag.is_some(),
+            // Given a lower capacity, Azure picks the VMs to remove, and does not prefer those that failed.
+            lowering: Lowering::Never,
+            activity: Some(Activity { surge, ..Activity::default() }),
+            ..Size::default()
         }),
-        // Given a lower capacity, Azure picks the VMs to remove, and does not prefer those that failed.
-        lowering: Lowering::Never,
-        options: declared.options,
-        template_key: fingerprint(&set.blueprint),
-        warnings,
+        // A delete names its VMs, so a second one finds nothing more to remove.
+        habits: Habits { delete_batch: 100, delete_is_repeatable: true, ..Habits::default() },
+        restrictions: Restrictions { unfit, ..Restrictions::default() },
+        setup: Setup { options: declared.options, template_key: fingerprint(&set.blueprint) },
+        notes: Notes { why_growth: "Azure has no other way", other_scaler: None, warnings },
         ..GroupState::default()
     };
     if let Some(vms) = vms {
-        machines::record(&mut state, vms);
+        machines::record(&mut state, vms, set.version());
     }
     Ok(state)
 }
@@ -77,7 +77,7 @@ pub fn machine(set: &ScaleSet, vm: &Object) -> Entry {
     let Ok(properties) = properties else { return Entry::IdOnly(id) };
     let properties: VirtualMachineScaleSetVmProperties = properties.unwrap_or_default();
     let statuses = properties.instance_view.as_ref().map(|view| &view.statuses[..]);
-    Entry::Read(Instance { id, state: state(properties.provisioning_state.as_deref(), statuses) })
+    Entry::Read(Instance::new(id, state(properties.provisioning_state.as_deref(), statuses)))
 }
 
 /// `provisioning` describes only the VM's latest operation. A failed network update marks a busy VM `Failed`, and

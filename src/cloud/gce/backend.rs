@@ -21,8 +21,8 @@ use super::{
 };
 use crate::{
     cloud::{
-        Bounds, Cloud, CloudError, ErrorKind, Idle, Listing, Observation, PriceList, Reading, json::Object, machines,
-        reply,
+        Bounds, Cloud, CloudError, ErrorKind, Idle, Listing, Observation, PriceList, Pricer, Reading, json::Object,
+        machines, reply,
     },
     node::Product,
 };
@@ -91,6 +91,13 @@ impl Cloud for Gce {
         }
     }
 
+    fn pricer(&self) -> Option<&dyn Pricer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Pricer for Gce {
     async fn prices(&self, products: &[Product]) -> Result<PriceList, CloudError> {
         self.billing.prices(products).await
     }
@@ -136,7 +143,7 @@ impl Gce {
         let read = |listed: &Object| Listed::read(listed, &facts.link.location, shortage);
         let listed = if state::is_empty(&manager) { Vec::new() } else { self.client.instances(link, read).await? };
         let queued = listed.iter().filter_map(Listed::id_if_queued).collect();
-        machines::record(&mut state, listed.into_iter().map(|listed| listed.entry));
+        machines::record(&mut state, listed.into_iter().map(|listed| listed.entry), None);
         if let Some(bulk) = &bulk {
             bulk.restrict(&mut state);
         }

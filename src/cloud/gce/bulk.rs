@@ -3,7 +3,7 @@
 use google_cloud_compute_v1::model::{InstanceGroupManager, instance_group_manager_target_size_policy::Mode};
 
 use super::errors;
-use crate::cloud::{Failure, FailureKind, GroupState, InstanceState, Launches, Lowering};
+use crate::cloud::{Activity, Failure, FailureKind, GroupState, InstanceState, Lowering};
 
 pub struct Bulk {
     is_in_progress: bool,
@@ -26,22 +26,23 @@ impl Bulk {
 
     /// Says that the group grows only from zero. Its machines must have been recorded.
     pub fn restrict(&self, state: &mut GroupState) {
+        let Some((list, size)) = state.machines.as_mut().zip(state.size.as_mut()) else { return };
         // The VMs of a creation cannot be deleted one by one, so until they run they are only capacity.
         if self.is_in_progress {
             let has_run = |state: &InstanceState| !matches!(state, InstanceState::Creating | InstanceState::Failed(_));
-            state.instances.iter_mut().for_each(|instances| instances.retain(|instance| has_run(&instance.state)));
-            state.lowering = Lowering::OnlyToZero;
+            list.instances.retain(|instance| has_run(&instance.state));
+            size.lowering = Lowering::OnlyToZero;
         }
-        let staying = state.instances.iter().flatten().filter(|instance| instance.state != InstanceState::Deleting);
-        let unlisted = state.size.saturating_sub(staying.count() as u32).saturating_sub(state.unreadable);
+        let staying = list.instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
+        let unlisted = size.machines.saturating_sub(staying.count() as u32).saturating_sub(list.unreadable);
         // `cannot_grow` is also the failure of any VM that is not listed yet, so for those it must be a true one.
         if unlisted > 0 && self.shortage.is_some() {
-            state.cannot_grow = self.shortage.clone();
+            state.restrictions.cannot_grow = self.shortage.clone();
         } else if unlisted > 0 && self.is_in_progress {
-            state.launches = Some(Launches { under_way: unlisted, ..Launches::default() });
-        } else if unlisted == 0 && state.size > 0 {
+            size.activity = Some(Activity { under_way: unlisted, ..Activity::default() });
+        } else if unlisted == 0 && size.machines > 0 {
             let cause = "Google lets a group in bulk mode grow only from zero";
-            state.cannot_grow = Some(Failure::new(FailureKind::Other, "BulkMode", cause));
+            state.restrictions.cannot_grow = Some(Failure::new(FailureKind::Other, "BulkMode", cause));
         }
     }
 }

@@ -9,13 +9,16 @@ use uuid::Uuid;
 use super::{
     client::Client,
     errors,
-    link::{self, InstanceLink, Scope},
+    link::{self, InstanceLink, Location, Scope},
     machine_types::MachineTypes,
     state::Facts,
     template::Builder,
 };
 use crate::{
-    cloud::{Accepted, CloudError, ErrorKind, FailureKind, GroupHandle, InstanceId, Operation, Order, Progress, Quiet},
+    cloud::{
+        Accepted, CloudError, ErrorKind, FailureKind, GroupHandle, InstanceId, Launch, Operation, Order, Progress,
+        Quiet, Resize,
+    },
     node::Template,
 };
 
@@ -46,30 +49,12 @@ impl GroupHandle for Group {
         self.client.quiet(self.facts.base_name.is_none())
     }
 
-    async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError> {
-        let running = size.checked_sub(self.facts.suspended).and_then(|running| i32::try_from(running).ok());
-        let running =
-            running.ok_or_else(|| CloudError::refused("InvalidSize", "a resize cannot remove suspended VMs"))?;
-        self.client.resize(&self.facts.link, running, request).await.map(accepted)
+    fn launcher(&self) -> Option<&dyn Launch> {
+        self.facts.base_name.is_some().then_some(self)
     }
 
-    async fn create(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
-        let Facts { link, base_name, .. } = &self.facts;
-        let refused = |why| CloudError::refused("NoInstanceNames", why);
-        let base = base_name.as_deref().ok_or_else(|| refused("the group no longer takes named instances"))?;
-        let suffix_length = match link.location.scope {
-            Scope::Zone(_) => 4,
-            // Ids, and so `taken`, lack what was just created until it is listed. Longer names make a clash unlikely.
-            Scope::Region(_) => LONGEST_NAME.saturating_sub(base.len() + 1).clamp(4, 8),
-        };
-        let names = new_names(base, suffix_length, order.count as usize, &order.taken, request);
-        let names = names.ok_or_else(|| refused("the group has no free instance names"))?;
-
-        let mut accepted = accepted(self.client.create(link, &names, request).await?);
-        if let Scope::Zone(_) = link.location.scope {
-            accepted.created = names.iter().map(|name| link.location.id_of(name)).collect();
-        }
-        Ok(accepted)
+    fn sizer(&self) -> Option<&dyn Resize> {
+        Some(self)
     }
 
     async fn delete(&self, instances: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
@@ -92,15 +77,56 @@ impl GroupHandle for Group {
             self.delete_queued(&queued, request).await?
         } else if !with_urls.is_empty() {
             let urls: Vec<_> = with_urls.into_iter().map(|(_, url)| url).collect();
-            accepted(self.client.delete(&self.facts.link, &urls, request).await?)
+            self.accepted(self.client.delete(&self.facts.link, &urls, request).await?)
         } else {
             Accepted::default()
         };
         Ok(Accepted { not_deleted, ..answer })
     }
+}
 
-    async fn progress(&self, operation: &str) -> Result<Progress, CloudError> {
-        let operation = self.client.operation(&self.facts.link.location, operation).await?;
+#[async_trait]
+impl Resize for Group {
+    async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError> {
+        let running = size.checked_sub(self.facts.suspended).and_then(|running| i32::try_from(running).ok());
+        let running =
+            running.ok_or_else(|| CloudError::refused("InvalidSize", "a resize cannot remove suspended VMs"))?;
+        self.client.resize(&self.facts.link, running, request).await.map(|operation| self.accepted(operation))
+    }
+}
+
+#[async_trait]
+impl Launch for Group {
+    async fn launch(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
+        let Facts { link, base_name, .. } = &self.facts;
+        let refused = |why| CloudError::refused("NoInstanceNames", why);
+        let base = base_name.as_deref().ok_or_else(|| refused("the group no longer takes named instances"))?;
+        let suffix_length = match link.location.scope {
+            Scope::Zone(_) => 4,
+            // Ids, and so `taken`, lack what was just created until it is listed. Longer names make a clash unlikely.
+            Scope::Region(_) => LONGEST_NAME.saturating_sub(base.len() + 1).clamp(4, 8),
+        };
+        let names = new_names(base, suffix_length, order.count as usize, &order.taken, request);
+        let names = names.ok_or_else(|| refused("the group has no free instance names"))?;
+
+        let mut accepted = self.accepted(self.client.create(link, &names, request).await?);
+        if let Scope::Zone(_) = link.location.scope {
+            accepted.created = names.iter().map(|name| link.location.id_of(name)).collect();
+        }
+        Ok(accepted)
+    }
+}
+
+struct Running {
+    client: Arc<Client>,
+    location: Location,
+    name: String,
+}
+
+#[async_trait]
+impl Operation for Running {
+    async fn progress(&self) -> Result<Progress, CloudError> {
+        let operation = self.client.operation(&self.location, &self.name).await?;
         Ok(match operation.status {
             // Success means only that the work is scheduled. A launch that fails shows on its instance.
             Some(Status::Done) => errors::of_operation(&operation).map_or(Progress::Succeeded, Progress::Failed),
@@ -110,6 +136,13 @@ impl GroupHandle for Group {
 }
 
 impl Group {
+    /// An operation is followed even if it has ended already, so that its outcome takes one path.
+    fn accepted(&self, operation: model::Operation) -> Accepted {
+        let (client, location) = (self.client.clone(), self.facts.link.location.clone());
+        let operation = operation.name.map(|name| Arc::new(Running { client, location, name }) as _);
+        Accepted { operation, ..Accepted::default() }
+    }
+
     /// Google says that queued VMs are deleted by name, but also that a request holds URLs. Should it refuse the
     /// names, it gets the URLs that the VMs would have.
     async fn delete_queued(&self, ids: &[&InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
@@ -122,9 +155,9 @@ impl Group {
                 let urls: Vec<_> = names.into_iter().map(url).collect();
                 // Another body needs another id, and a repeat needs the same one again.
                 let request = Uuid::from_u128(!request.as_u128());
-                self.client.delete(link, &urls, request).await.map(accepted)
+                self.client.delete(link, &urls, request).await.map(|operation| self.accepted(operation))
             }
-            (answer, _) => answer.map(accepted),
+            (answer, _) => answer.map(|operation| self.accepted(operation)),
         }
     }
 }
@@ -147,11 +180,6 @@ fn new_names(
     let names: Vec<_> =
         repeat_with(draw).take(MOST_DRAWS).filter(|name| used.insert(name.clone())).take(count).collect();
     (names.len() == count).then_some(names)
-}
-
-/// An operation is followed even if it has ended already, so that its outcome takes one path.
-fn accepted(operation: model::Operation) -> Accepted {
-    Accepted { operation: operation.name.map(|handle| Operation { handle, retry_after: None }), ..Accepted::default() }
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ impl Listed {
         let is_queued = url.is_none() && state != InstanceState::Running;
         let id_by_name =
             || name.as_deref().filter(|name| is_queued && link::is_name(name)).map(|name| location.id_of(name));
-        let entry = id.or_else(id_by_name).map_or_else(unreadable, |id| Entry::Read(Instance { id, state }));
+        let entry = id.or_else(id_by_name).map_or_else(unreadable, |id| Entry::Read(Instance::new(id, state)));
         Some(Self { entry, is_queued })
     }
 
@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn only_a_vm_that_is_coming_or_going_may_lack_a_url() {
-        let read = |id: &str, state| Entry::Read(Instance { id: id.into(), state });
+        let read = |id: &str, state| Entry::Read(Instance::new(id.into(), state));
         for (place, name, action, entry) in [
             ("zones/us-east1-b", "vm", "CREATING", read("gce://p/us-east1-b/vm", InstanceState::Creating)),
             ("regions/us-east1", "vm", "DELETING", read("gce://p/us-east1/vm", InstanceState::Deleting)),

@@ -13,7 +13,8 @@ use super::{
     link::{self, GroupLink, Scope},
 };
 use crate::cloud::{
-    Bounds, CloudError, Failure, FailureKind, GroupState, Growth, Launches, Style,
+    Activity, Bounds, CloudError, Failure, FailureKind, GroupState, Habits, Launching, Notes, Restrictions, Setup,
+    Size,
     numbers::{fingerprint, group_size},
     reply,
 };
@@ -65,26 +66,26 @@ pub fn of_group(
         link.location.project = own.location.project;
     }
     let (base_name, blueprint) = (base_name(manager), Blueprint::of(&link, manager));
-    let (growth, why_growth) = match base_name {
-        Some(_) => (Growth::Named { batch: BATCH }, "Google lets us name the VMs"),
-        None if Bulk::of(manager).is_some() => (Growth::Absolute, "it is in bulk mode"),
-        None => (Growth::Absolute, "of a proactive update policy, Google's autoscaler or a name pattern"),
+    let why_growth = match base_name {
+        Some(_) => "Google lets us name the VMs",
+        None if Bulk::of(manager).is_some() => "it is in bulk mode",
+        None => "of a proactive update policy, Google's autoscaler or a name pattern",
     };
     let other_scaler = has_autoscaler(manager).then(|| {
         "Google's autoscaler is attached, and unless it is off it refuses or undoes resizes; delete it".into()
     });
+    let warnings = other_scaler.iter().cloned().chain(warnings(&link, bounds, manager)).collect();
+    let activity = Some(Activity { surge: surge(manager), ..Activity::default() });
     let state = GroupState {
         resource: link.to_string(),
         bounds,
-        size,
-        style: Style { growth, delete_batch: BATCH as usize, delete_is_repeatable: true },
-        launches: Some(Launches { surge: surge(manager), ..Launches::default() }),
-        unfit: unfit(&link, manager),
-        why_growth,
-        template_key: fingerprint(&blueprint),
-        warnings: other_scaler.iter().cloned().chain(warnings(&link, bounds, manager)).collect(),
-        other_scaler,
-        ..GroupState::default()
+        machines: None,
+        size: Some(Size { machines: size, activity, ..Size::default() }),
+        launching: base_name.is_some().then(|| Launching { batch: BATCH, ..Launching::default() }),
+        habits: Habits { delete_batch: BATCH as usize, delete_is_repeatable: true, ..Habits::default() },
+        restrictions: Restrictions { unfit: unfit(&link, manager), ..Restrictions::default() },
+        setup: Setup { template_key: fingerprint(&blueprint), ..Setup::default() },
+        notes: Notes { why_growth, other_scaler, warnings },
     };
     Ok((state, Facts { link, base_name, suspended, blueprint }))
 }

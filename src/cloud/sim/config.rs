@@ -21,6 +21,18 @@ pub struct Config {
     pub(super) boot_time: Option<Duration>,
     #[serde(default)]
     pub(super) grow_by: Option<GrowBy>,
+    /// Without a size, a group is just its machines, and grows only by launches.
+    #[serde(default, deserialize_with = "scalar::flag")]
+    pub(super) keeps_size: Option<bool>,
+    #[serde(default, deserialize_with = "duration::deserialize")]
+    pub(super) launch_time: Duration,
+    #[serde(default, deserialize_with = "duration::deserialize")]
+    pub(super) read_lag: Duration,
+    #[serde(default, deserialize_with = "scalar::count")]
+    pub(super) parallel: Option<u32>,
+    /// For all of the entry's groups together.
+    #[serde(default, deserialize_with = "scalar::count")]
+    pub(super) cpu_limit: Option<u32>,
     pub(super) groups: Vec<Checked>,
 }
 
@@ -131,6 +143,10 @@ impl GroupConfig {
 
     pub fn machine_type(&self) -> &str {
         self.machine_type.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn cpus(&self) -> Quantity {
+        self.cpu.unwrap_or(Quantity::from_units(2))
     }
 
     pub fn zone(&self) -> &str {

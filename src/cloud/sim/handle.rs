@@ -3,45 +3,43 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::time::Instant;
-use uuid::Uuid;
+use tokio::time::sleep;
 
 use super::{
     config::Fault,
-    group::{Group, Pool},
+    group::{Group, Pool, Setup},
     template,
 };
 use crate::{
-    cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Observation, Order},
+    cloud::{Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Launch, Observation, Order, RequestId, Resize},
     node::Template,
 };
 
 /// The group, with the size that a read showed.
 struct Handle {
     group: Arc<Group>,
+    setup: Arc<Setup>,
     size: u32,
 }
 
 pub fn observe(group: &Arc<Group>) -> Result<Observation, CloudError> {
-    let state = group.state()?;
-    Ok(Observation { handle: Arc::new(Handle { group: group.clone(), size: state.size }), state })
+    let (state, setup) = (group.state()?, group.pool.lock().setup.clone());
+    Ok(Observation { handle: Arc::new(Handle { group: group.clone(), setup, size: state.headcount() }), state })
 }
 
 impl Handle {
-    /// `change` is told when the machines that it starts or stops will be done.
     async fn write(
         &self,
         name: &'static str,
-        change: impl FnOnce(&mut Pool, Instant) -> Result<Accepted, CloudError>,
+        change: impl FnOnce(&mut Pool) -> Result<Accepted, CloudError>,
     ) -> Result<Accepted, CloudError> {
-        let setup = self.group.pool.lock().setup.clone();
         let act = || {
             let mut pool = self.group.pool.lock();
             pool.check_reachable()?;
             pool.writes += 1;
-            change(&mut pool, Instant::now() + setup.boot_time)
+            change(&mut pool)
         };
-        setup.api.call(name, act).await
+        self.setup.api.call(name, act).await
     }
 }
 
@@ -52,12 +50,34 @@ fn denied(what: &str) -> CloudError {
 #[async_trait]
 impl GroupHandle for Handle {
     async fn template(&self) -> Result<Template, CloudError> {
-        let setup = self.group.pool.lock().setup.clone();
-        template::build(&setup.config)
+        template::build(&self.setup.config)
     }
 
-    async fn resize(&self, size: u32, _request: Uuid) -> Result<Accepted, CloudError> {
-        let resize = |pool: &mut Pool, done_at| {
+    async fn delete(&self, instances: &[InstanceId], _request: RequestId) -> Result<Accepted, CloudError> {
+        let delete = |pool: &mut Pool| {
+            if pool.has(Fault::DeniesDeletes) {
+                return Err(denied("delete"));
+            }
+            pool.size -= pool.remove(|machine| instances.contains(&machine.id));
+            pool.converge(&self.group.resource, None);
+            Ok(Accepted::default())
+        };
+        self.write("delete", delete).await
+    }
+
+    fn launcher(&self) -> Option<&dyn Launch> {
+        self.setup.launches.then_some(self)
+    }
+
+    fn sizer(&self) -> Option<&dyn Resize> {
+        self.setup.keeps_size.then_some(self)
+    }
+}
+
+#[async_trait]
+impl Resize for Handle {
+    async fn resize(&self, size: u32, _request: RequestId) -> Result<Accepted, CloudError> {
+        let resize = |pool: &mut Pool| {
             let max = pool.setup.config.max;
             if size > max {
                 return Err(CloudError::refused("AboveMax", &format!("{size} is above the max of {max}")));
@@ -70,7 +90,7 @@ impl GroupHandle for Handle {
                 ));
             }
             pool.size = size;
-            pool.converge(&self.group.resource, done_at);
+            pool.converge(&self.group.resource, None);
             if pool.has(Fault::Stalled) {
                 return Err(CloudError::new(ErrorKind::Unknown, "Timeout", "the connection broke before the answer"));
             }
@@ -78,44 +98,32 @@ impl GroupHandle for Handle {
         };
         self.write("resize", resize).await
     }
+}
 
-    async fn create(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
-        let launch = |pool: &mut Pool, done_at| {
+#[async_trait]
+impl Launch for Handle {
+    async fn launch(&self, order: &Order, request: RequestId) -> Result<Accepted, CloudError> {
+        let made = |pool: &Pool| -> Vec<_> {
+            pool.live.iter().filter(|machine| machine.launch == Some(request)).map(|it| it.id.clone()).collect()
+        };
+        let launch = |pool: &mut Pool| {
             if pool.has(Fault::DeniesLaunches) {
                 return Err(denied("launch"));
             }
-            if let Some((_, answer)) = pool.last_launch.as_ref().filter(|(known, _)| *known == request) {
-                return Ok(answer.clone());
+            if made(pool).is_empty() {
+                let possible = order.count.min(pool.stock().saturating_sub(pool.live.len() as u32));
+                pool.size += if pool.has(Fault::Miscounts) { order.count } else { possible };
+                pool.converge(&self.group.resource, Some(request));
             }
-            let before = pool.live.len();
-            let launched = order.count.min(pool.stock().saturating_sub(before as u32));
-            pool.size += if pool.has(Fault::Miscounts) { order.count } else { launched };
-            pool.converge(&self.group.resource, done_at);
-            let shortage = pool.shortage();
+            let (created, shortage) = (made(pool), pool.shortage());
             let refusal = CloudError::new(ErrorKind::Refused(shortage.kind()), shortage.code(), shortage.message());
-            let answer = Accepted {
-                created: pool.live.iter().skip(before).map(|(id, _)| id.clone()).collect(),
-                not_created: vec![refusal; (order.count - launched) as usize],
-                ..Accepted::default()
-            };
-            pool.last_launch = Some((request, answer.clone()));
-            Ok(answer)
+            let not_created = vec![refusal; (order.count as usize).saturating_sub(created.len())];
+            Ok(Accepted { created, not_created, ..Accepted::default() })
         };
-        self.write("launch", launch).await
-    }
-
-    async fn delete(&self, instances: &[InstanceId], _request: Uuid) -> Result<Accepted, CloudError> {
-        let delete = |pool: &mut Pool, done_at| {
-            if pool.has(Fault::DeniesDeletes) {
-                return Err(denied("delete"));
-            }
-            for (id, _) in pool.live.extract_if(.., |(id, _)| instances.contains(id)) {
-                pool.size -= 1;
-                pool.leaving.push((id, done_at));
-            }
-            pool.converge(&self.group.resource, done_at);
-            Ok(Accepted::default())
-        };
-        self.write("delete", delete).await
+        let answer = self.write("launch", launch).await?;
+        if !answer.created.is_empty() {
+            sleep(self.setup.launch_time).await;
+        }
+        Ok(answer)
     }
 }

@@ -1,5 +1,5 @@
 //! A simulated cloud: calls take time, machines boot, and stock runs out. It grows by a size under a condition, or
-//! by launches that answer at once.
+//! by launches. With no size, those may be slow and run side by side.
 
 mod config;
 mod group;
@@ -16,7 +16,7 @@ use self::{
     config::Checked,
     group::{Api, Group, Setup},
 };
-use super::{Cloud, CloudError, Context, Flags, Gpus, Idle, Listing, Reading, Settings};
+use super::{Cloud, CloudError, Context, Flags, Gpus, GrowBy, Idle, Listing, Reading, Settings};
 
 struct Sim {
     api: Api,
@@ -38,6 +38,12 @@ impl Settings for Config {
     }
 
     fn validate(&self) -> anyhow::Result<()> {
+        let keeps_size = self.keeps_size != Some(false);
+        ensure!(keeps_size || self.grow_by != Some(GrowBy::Resize), "growBy: resize needs keepsSize: true");
+        let is_plain = self.launch_time.is_zero() && self.read_lag.is_zero() && self.parallel.is_none();
+        ensure!(is_plain || !keeps_size, "launchTime, readLag and parallel need keepsSize: false");
+        ensure!(self.parallel != Some(0), "parallel must be at least 1");
+        ensure!(self.launch_time.max(self.read_lag) <= Duration::from_hours(1), "launchTime or readLag is above 1h");
         let mut names = HashSet::new();
         for Checked(group) in &self.groups {
             ensure!(names.insert(group.name.to_lowercase()), "two groups are named {:?}", group.name);
@@ -47,11 +53,10 @@ impl Settings for Config {
 
     fn connect(&self, context: Context) -> anyhow::Result<Arc<dyn Cloud>> {
         let api = Api { latency: self.api_latency, meter: context.meter };
-        let (boot_time, grow_by) = (self.boot_time.unwrap_or(Duration::from_secs(1)), self.grow_by.unwrap_or_default());
         let before = context.replaces.as_deref().and_then(|cloud| (cloud as &dyn Any).downcast_ref::<Sim>());
         let start = |Checked(config): &Checked| {
             let resource = format!("sim://{}/{}", self.account.as_ref().unwrap_or(&context.name), config.name);
-            let setup = Arc::new(Setup { config: config.clone(), boot_time, grow_by, api: api.clone() });
+            let setup = Arc::new(Setup::new(self, config, &api));
             let known = before.iter().flat_map(|sim| &sim.groups).find(|(group, _)| group.resource == resource);
             (known.map_or_else(|| Arc::new(Group::new(resource, setup.clone())), |(group, _)| group.clone()), setup)
         };

@@ -17,7 +17,7 @@ pub fn build(group: &GroupConfig) -> Result<Template, CloudError> {
         machine_type: machine_type.to_owned(),
         region: machine.region.to_owned(),
         spot,
-        cpus: group.cpu.unwrap_or(Quantity::from_units(2)),
+        cpus: group.cpus(),
         memory: group.memory.unwrap_or(Quantity::from_gib(8)),
         gpus: (group.gpus > 0).then(|| (GPU_TYPE.to_owned(), group.gpus)).into_iter().collect(),
         ..Product::default()

@@ -24,11 +24,14 @@ pub struct Outbox {
 impl Group {
     /// Reports each warning when it first appears.
     pub(in crate::fleet) fn review_warnings(&self, inner: &mut Inner) {
-        let (template, ledger) = (self.templates.get(), &inner.ledger);
-        let fallback = ledger.fallback().map(|why| format!("it grows by resize, not by launch: {why}"));
-        let found = ledger.restrictions().into_iter().chain(inner.denied_launches()).chain(fallback);
-        let found: Vec<_> = found.chain(ledger.overruled_bounds()).chain(self.options_warning(inner)).collect();
-        let warnings = (ledger.cloud().warnings.iter().chain(&found).map(String::as_str))
+        let (template, ledger, state) = (self.templates.get(), &inner.ledger, &inner.ledger.record.seen.state);
+        let fallback =
+            ledger.size.as_ref().filter(|_| state.launching.is_some()).and_then(|size| size.fallback.reason());
+        let fallback = fallback.map(|why| format!("it grows by resize, not by launch: {why}"));
+        let found = ledger.report().restrictions().into_iter().chain(inner.denied_launches()).chain(fallback);
+        let found: Vec<_> =
+            found.chain(ledger.rules.overruled_by(state.bounds)).chain(self.options_warning(inner)).collect();
+        let warnings = (state.notes.warnings.iter().chain(&found).map(String::as_str))
             .chain(template.iter().flat_map(|template| &template.warnings).map(String::as_str));
         let warnings: Vec<_> = warnings.map(plain_text).collect();
         let new = warnings.iter().filter(|warning| !inner.warnings.contains(warning));
@@ -38,6 +41,10 @@ impl Group {
 
     /// Acts on the ledger's events, and counts every event.
     pub(super) fn settle(self: &Arc<Self>, inner: &mut Inner, now: Instant) -> Outbox {
+        let limit = inner.ledger.record.seen.state.restrictions.shared_limit.as_ref();
+        if std::mem::replace(&mut inner.shares_limit, limit.is_some()) || limit.is_some() {
+            self.source.limits.set(&self.name, limit, inner.ledger.report().most_machines());
+        }
         let mut outbox = self.take_from_ledger(inner);
         outbox.events.append(&mut inner.events);
         inner.reported.catch_up(&inner.ledger, now, &mut outbox.events);
@@ -103,7 +110,7 @@ impl Group {
             let is_neighbour = Arc::ptr_eq(&other.source, &self.source) && !Arc::ptr_eq(other, self);
             if is_neighbour && offering(other).as_ref() == Some(&sold_out) {
                 other.update_quietly(|inner, now| {
-                    if inner.ledger.hold(cause, Some(&self.id), now) == Some(true) {
+                    if inner.ledger.record.launches.holds.begin(cause, Some(self.id.clone()), now) == Some(true) {
                         inner.events.push(Event::Held { cause: cause.clone(), caused_by: Some(self.id.clone()) });
                     }
                 });

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Tally, reported::Reported};
 use crate::{
-    cloud::{Cloud, CloudError, ErrorKind, GroupHandle, Launches, MAX_GROUP_SIZE, Observation, Reading},
+    cloud::{Activity, Cloud, CloudError, ErrorKind, GroupHandle, MAX_GROUP_SIZE, Observation, Reading},
     fleet::{
         Override, Refusal,
         events::{Event, Read},
@@ -29,6 +29,8 @@ pub struct Inner {
     /// `DeleteNodes` calls that are waiting for an answer, with their refusal once there is one.
     pub(super) calls: IndexMap<CallId, Option<Refusal>>,
     pub(super) last_call: CallId,
+    /// It has a part in its entry's shared limits.
+    pub(super) shares_limit: bool,
     pub(super) tally: Tally,
     /// The warnings that have been reported.
     pub(super) warnings: Vec<String>,
@@ -63,6 +65,7 @@ impl Inner {
             rival: None,
             calls: IndexMap::new(),
             last_call: 0,
+            shares_limit: false,
             tally: Tally::default(),
             warnings: Vec::new(),
             failing: BTreeMap::new(),
@@ -79,9 +82,14 @@ impl Inner {
             }
             Ok(None) if self.ledger.observe_gone(began, now) => self.events.push(Event::Gone),
             Ok(None) => {}
-            Err(error) => self.ledger.read_failed(&error, now),
+            Err(error) => self.ledger.record.pace.read_failed(&error, now),
         }
         Basis::unusable(began)
+    }
+
+    /// Notes whether the autoscaler has gone, so that another server may by now be the one that writes.
+    pub fn set_deserted(&mut self, is_deserted: bool) {
+        self.ledger.size.iter_mut().for_each(|size| size.is_deserted = is_deserted);
     }
 
     /// Counts a read if it failed. Each new cause is reported once.
@@ -94,10 +102,10 @@ impl Inner {
         self.events.push(Event::ReadFailed { read, error: error.clone(), is_repeat });
     }
 
-    /// The launches, if they could be read.
-    pub fn checked_launches(&mut self, launches: Result<Launches, CloudError>) -> Option<Launches> {
-        self.note_read(Read::Launches, launches.as_ref().err());
-        launches.inspect_err(|error| self.ledger.launches_unreadable(error)).ok()
+    /// The activity, if it could be read.
+    pub fn checked_activity(&mut self, activity: Result<Activity, CloudError>, now: Instant) -> Option<Activity> {
+        self.note_read(Read::Launches, activity.as_ref().err());
+        activity.inspect_err(|error| self.ledger.observe_activity(Err(error), now)).ok()
     }
 
     pub(super) fn denied_launches(&self) -> Option<String> {
@@ -108,8 +116,8 @@ impl Inner {
 
 pub fn within_limits(mut observation: Observation) -> Result<Observation, CloudError> {
     let state = &mut observation.state;
-    if state.size > MAX_GROUP_SIZE {
-        let message = format!("the group's size of {} is above the limit of {MAX_GROUP_SIZE}", state.size);
+    if state.headcount() > MAX_GROUP_SIZE {
+        let message = format!("the group's size of {} is above the limit of {MAX_GROUP_SIZE}", state.headcount());
         return Err(CloudError::refused("GroupTooLarge", &message));
     }
     state.bounds.max = state.bounds.max.min(MAX_GROUP_SIZE);

@@ -23,13 +23,14 @@ impl Directory<Group> {
 
     /// The group that a machine has just left. This walks the groups, but is rarely needed.
     pub fn former_owner(&self, id: &InstanceId) -> Option<Arc<Group>> {
-        self.all().iter().find(|group| group.inspect(|ledger, _| ledger.has_just_lost(id))).cloned()
+        self.all().iter().find(|group| group.inspect(|ledger, _| ledger.record.machines.left_at(id).is_some())).cloned()
     }
 }
 
 /// Two ledgers for one group would each undo the other's writes, and two groups with one id cannot be told apart.
 fn mark_contested(groups: &[Arc<Group>]) {
-    let resources: Vec<_> = groups.iter().map(|it| it.inspect(|ledger, _| ledger.cloud().resource.clone())).collect();
+    let resources: Vec<_> =
+        groups.iter().map(|it| it.inspect(|ledger, _| ledger.record.seen.state.resource.clone())).collect();
     let (mut by_resource, mut by_id) = (HashMap::<&str, Vec<_>>::new(), HashMap::<&str, Vec<_>>::new());
     for (group, resource) in groups.iter().zip(&resources).filter(|(group, _)| !group.is_gone()) {
         by_resource.entry(resource).or_default().push(group);

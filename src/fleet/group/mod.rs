@@ -31,10 +31,13 @@ use super::{
 };
 use crate::cloud::{Cloud, GroupHandle, InstanceId, Reading};
 
+const LONGEST_NODE_NAME: usize = 253;
+
 pub struct Group {
     id: String,
     /// The id without the entry's prefix, as the backend knows it.
     pub(super) name: String,
+    found: Instant,
     source: Arc<Source>,
     pub(super) shared: Arc<Shared>,
     directory: Weak<Directory<Group>>,
@@ -57,19 +60,22 @@ impl ReadStart {
 }
 
 impl Group {
-    /// A group whose ledger is still empty. `first_placeholder` is above any that this id has had.
+    /// A group whose ledger is still empty. `first_placeholder` is above any that this id has had, and its request
+    /// ids are derived from `requests`, which is random.
     pub(super) fn new(
         name: &str,
         handle: Arc<dyn GroupHandle>,
-        first_placeholder: u64,
+        (first_placeholder, requests): (u64, u128),
         start: &ReadStart,
         (source, shared, directory): (&Arc<Source>, &Arc<Shared>, &Arc<Directory<Group>>),
     ) -> Self {
         let id = source.group_id(name);
         let (overrides, rules) = shared.policy().for_group(&id);
-        let ledger = Ledger::new(PlaceholderIds::new(&id, shared.nonce, first_placeholder), rules, start.began);
+        let ledger =
+            Ledger::new(PlaceholderIds::new(&id, shared.nonce, first_placeholder), requests, rules, start.began);
         Self {
             name: name.to_owned(),
+            found: Instant::now(),
             source: source.clone(),
             shared: shared.clone(),
             directory: Arc::downgrade(directory),
@@ -82,6 +88,11 @@ impl Group {
 
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// When this server first read it.
+    pub fn found(&self) -> Instant {
+        self.found
     }
 
     pub fn source(&self) -> &Arc<Source> {
@@ -98,19 +109,17 @@ impl Group {
     }
 
     pub(super) fn note_joined(self: &Arc<Self>, id: &InstanceId, node: &str) {
-        self.update_quietly(|inner, now| {
-            inner.ledger.note_joined(id, now);
-            inner.ledger.name_node(id, node);
-        });
+        let node = (1..=LONGEST_NODE_NAME).contains(&node.len()).then_some(node);
+        self.update_quietly(|inner, now| inner.ledger.note_joined(id, node, now));
     }
 
     /// Takes in the answer to a read, unless the group has meanwhile moved to another client, or been dropped and ended.
     pub(super) fn take_reading(&self, inner: &mut Inner, reading: Reading, start: &ReadStart, now: Instant) -> Basis {
-        if !Arc::ptr_eq(&start.cloud, &inner.cloud) || (inner.is_dropped && inner.ledger.is_gone()) {
+        if !Arc::ptr_eq(&start.cloud, &inner.cloud) || (inner.is_dropped && inner.ledger.record.seen.is_gone()) {
             return Basis::unusable(start.began);
         }
         let basis = inner.take_reading(reading, start.began, now);
-        self.templates.set_key(inner.ledger.cloud().template_key);
+        self.templates.set_key(inner.ledger.record.seen.state.setup.template_key);
         self.review_warnings(inner);
         basis
     }

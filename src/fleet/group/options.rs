@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::{Group, Inner};
-use crate::{fleet::Requester, node::Options};
+use crate::{
+    fleet::{Requester, timing::NODE_STARTUP},
+    node::Options,
+};
 
 /// The autoscaler's own `--max-node-provision-time`, unless it was given another.
 const USUAL_PROVISION_TIME: Duration = Duration::from_mins(15);
@@ -63,13 +64,13 @@ impl Group {
     }
 
     fn own_options(&self, inner: &Inner) -> Options {
-        inner.overrides.options.or(inner.ledger.cloud().options).or(self.templates.options())
+        inner.overrides.options.or(inner.ledger.record.seen.state.setup.options).or(self.templates.options())
     }
 }
 
 fn is_withheld(own: Options, defaults: AutoscalerDefaults, inner: &Inner) -> bool {
     defaults.loses_startup_time
-        && inner.ledger.has_new_node(Instant::now())
+        && inner.ledger.record.machines.newest.is_some_and(|newest| newest.elapsed() < NODE_STARTUP)
         && essential_option(own, defaults.options.max_node_provision_time).is_none()
 }
 

@@ -7,9 +7,10 @@ use tokio::time::Instant;
 
 use super::{Group, Tally};
 use crate::{
-    cloud::{CloudError, Failure, Growth, InstanceId},
+    cloud::{Bounds, CloudError, Failure, Growth, InstanceId, Size},
     fleet::{
-        ledger::{Hold, Ledger, Life, Listed, Phase, Standing},
+        attention,
+        ledger::{Hold, Life, Listed, Phase, Standing, written_off},
         prices::Hourly,
     },
     node::Template,
@@ -37,19 +38,31 @@ pub enum Race {
 
 impl Group {
     pub fn target(&self) -> u32 {
-        self.inner.lock().ledger.target()
+        self.inner.lock().ledger.report().target()
     }
 
-    /// The size in the last read, believed or not.
+    /// The size in the last read, believed or not. For a group that keeps none, the machines that stay.
     pub fn shown_size(&self) -> u32 {
-        self.inspect(|ledger, _| ledger.cloud().size)
+        self.inspect(|ledger, _| {
+            ledger.size.as_ref().map_or_else(|| ledger.record.machines.staying, |it| it.shown.machines)
+        })
     }
 
     pub fn standing(&self) -> Standing {
         let inner = self.inner.lock();
-        let mut standing = inner.ledger.standing(self.is_all_or_nothing(&inner), Instant::now());
+        let mut standing = inner.ledger.report().standing(self.is_all_or_nothing(&inner), Instant::now());
+        if let Some(limit) = &inner.ledger.record.seen.state.restrictions.shared_limit {
+            let max = inner.ledger.report().target().saturating_add(self.source.limits.room(limit));
+            // The max of such a group is its only size.
+            if max < standing.bounds.max && !self.is_all_or_nothing(&inner) {
+                standing.bounds = Bounds { min: standing.bounds.min.min(max), max };
+                standing
+                    .restrictions
+                    .push(format!("its max is what the limit of {} on {} leaves", limit.most, limit.name));
+            }
+        }
         if self.must_not_shrink(&inner) {
-            standing.bounds.min = inner.ledger.target().clamp(standing.bounds.min, standing.bounds.max);
+            standing.bounds.min = inner.ledger.report().target().clamp(standing.bounds.min, standing.bounds.max);
             standing.restrictions.push("not shrinking while it has a new node, and its options are withheld".into());
         }
         standing
@@ -72,24 +85,22 @@ impl Group {
 
     /// How it grows, and why in words that follow "because".
     pub fn growth(&self) -> (Growth, &'static str) {
-        self.inspect(|ledger, _| (ledger.cloud().style.growth, ledger.cloud().why_growth))
+        self.inspect(|ledger, _| (ledger.record.seen.state.growth(), ledger.record.seen.state.notes.why_growth))
     }
 
     /// Those that it is exposed to. None, if the cloud may pick none of its machines.
     pub fn races(&self) -> Vec<Race> {
         self.inspect(|ledger, _| {
-            let terminates = (!ledger.cloud().style.delete_is_repeatable).then_some(Race::Terminate);
-            let resizes = ledger.growth().batch().is_none().then_some(Race::Size);
-            terminates
-                .into_iter()
-                .chain(resizes)
-                .filter(|_| !ledger.cloud().protects_new || !ledger.is_protected())
-                .collect()
+            let is_protected = |size: &Size| size.protects_new && ledger.record.machines.staying <= size.protected;
+            let is_exposed = ledger.size.as_ref().is_some_and(|size| !is_protected(&size.shown));
+            let terminates = (!ledger.record.seen.habits().delete_is_repeatable).then_some(Race::Terminate);
+            let resizes = ledger.launching().is_none().then_some(Race::Size);
+            terminates.into_iter().chain(resizes).filter(|_| is_exposed).collect()
         })
     }
 
     pub fn instances(&self) -> Vec<Listed> {
-        self.inspect(|ledger, now| ledger.instances(now).collect())
+        self.inspect(|ledger, now| ledger.report().instances(now).collect())
     }
 
     pub fn census(&self) -> Census {
@@ -108,39 +119,41 @@ impl Group {
 
     /// `None` for a placeholder.
     pub fn life_of(&self, id: &InstanceId) -> Option<Life> {
-        self.inspect(|ledger, _| ledger.life_of(id).cloned())
+        self.inspect(|ledger, _| ledger.record.machines.get(id).map(|(_, machine)| machine.life.clone()))
     }
 
     /// Whether the answer to one of our writes named the machine as one that it made.
     pub fn has_named(&self, id: &InstanceId) -> bool {
-        self.inspect(|ledger, _| ledger.has_named(id))
+        self.inspect(|ledger, _| ledger.record.machines.get(id).is_some_and(|(_, machine)| machine.is_announced))
     }
 
     pub fn has_joined_node(&self) -> bool {
-        self.inspect(Ledger::has_joined_node)
+        self.inspect(|ledger, now| ledger.record.machines.iter().any(|(_, machine)| machine.has_joined(now)))
     }
 
     /// Capacity that the cloud still wants, and that the target leaves out.
     pub fn written_off(&self) -> u32 {
-        self.inspect(|ledger, _| ledger.written_off())
+        self.inspect(|ledger, _| ledger.size.as_ref().map_or(0, |_| written_off(&ledger.record)))
     }
 
     /// Capacity that the cloud wants and has no machine for, written off or not.
     pub fn gap(&self) -> u32 {
-        self.inspect(|ledger, _| ledger.gap())
+        self.inspect(|ledger, _| {
+            ledger.size.as_ref().map_or(0, |_| ledger.record.launches.slots.count(|slot| slot.is_awaited()))
+        })
     }
 
     /// Whether the cloud has yet to answer for any machine that we were asked for.
     pub fn is_growing(&self) -> bool {
-        self.inspect(|ledger, _| ledger.is_growing())
+        self.inspect(|ledger, _| ledger.record.launches.is_growing())
     }
 
     pub fn writes_in_flight(&self) -> u32 {
-        self.inspect(|ledger, _| ledger.writes_in_flight())
+        self.inspect(|ledger, _| attention::writes_in_flight(ledger))
     }
 
     pub fn data_age(&self) -> Duration {
-        self.inspect(Ledger::data_age)
+        self.inspect(|ledger, now| ledger.record.seen.age(now))
     }
 
     pub fn tally(&self) -> Tally {
@@ -163,12 +176,12 @@ impl Group {
 
     /// The warning that one of the cloud's own services scales it too, if one does.
     pub fn other_scaler(&self) -> Option<String> {
-        self.inspect(|ledger, _| ledger.cloud().other_scaler.clone())
+        self.inspect(|ledger, _| ledger.record.seen.state.notes.other_scaler.clone())
     }
 
     /// Why it is pinned at its size, if it is a group that we cannot handle.
     pub fn unfit(&self) -> Option<Failure> {
-        self.inspect(|ledger, _| ledger.cloud().unfit.clone())
+        self.inspect(|ledger, _| ledger.record.seen.state.restrictions.unfit.clone())
     }
 }
 

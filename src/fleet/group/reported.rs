@@ -17,11 +17,15 @@ pub struct Reported {
 
 impl Reported {
     pub fn catch_up(&mut self, ledger: &Ledger, now: Instant, events: &mut Vec<Event>) {
-        if ledger.is_gone() {
+        if ledger.record.seen.is_gone() {
             return;
         }
-        let (to, frozen, paused, held) =
-            (ledger.configured_bounds(), ledger.is_frozen(now), ledger.is_paused(), ledger.is_held(now));
+        let (to, frozen, paused, held) = (
+            ledger.report().configured_bounds(),
+            ledger.record.seen.is_frozen(now),
+            ledger.rules.paused,
+            ledger.record.launches.holds.at(now).is_some(),
+        );
         events.extend(self.bounds.filter(|from| *from != to).map(|from| Event::BoundsChanged { from, to }));
         events.extend((frozen != self.frozen).then_some(Event::Frozen(frozen)));
         events.extend((paused != self.paused).then_some(Event::Paused(paused)));

@@ -5,22 +5,25 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
 use super::{Group, Inner};
-use crate::cloud::Growth;
 use crate::fleet::{
     Refusal, Requester,
     events::Event,
-    ledger::{CallId, Doomed, Hold},
+    ledger::{CallId, Hold, NamedNode},
     timing::within_patience,
 };
 
 impl Group {
     pub fn increase(self: &Arc<Self>, requester: &Requester, delta: u32) -> Result<(), Refusal> {
-        let growth = self.request(requester, |inner, now| {
-            let all_or_nothing = self.is_all_or_nothing(inner);
-            inner.ledger.increase(delta, requester.id(), all_or_nothing, inner.handle.quiet().growth, now)?;
-            Ok(inner.ledger.growth())
+        let answers_at_once = self.request(requester, |inner, now| {
+            let (all_or_nothing, ledger) = (self.is_all_or_nothing(inner), &mut inner.ledger);
+            ledger.report().check_increase(delta, inner.handle.quiet().growth, now)?;
+            if let Some(limit) = &ledger.record.seen.state.restrictions.shared_limit {
+                self.source.limits.reserve(&self.name, limit, delta)?;
+            }
+            ledger.increase(delta, requester.id(), all_or_nothing, now);
+            Ok(ledger.launching().is_some_and(|launching| launching.answers_at_once))
         })?;
-        if matches!(growth, Growth::Launched { .. }) {
+        if answers_at_once {
             self.shared.launched.lock().insert(self.id.clone());
         }
         Ok(())
@@ -38,7 +41,7 @@ impl Group {
     pub async fn delete(
         self: &Arc<Self>,
         requester: &Requester,
-        nodes: &[Doomed],
+        nodes: &[NamedNode],
         patience: Option<Duration>,
     ) -> Result<(), Refusal> {
         let directory = self.directory.upgrade();
@@ -52,7 +55,7 @@ impl Group {
             Ok(inner.last_call)
         })?;
         let call = Call { id, group: self };
-        timeout(within_patience(patience), self.until(|ledger| !ledger.call_is_waiting(id))).await.ok();
+        timeout(within_patience(patience), self.until(|ledger| !ledger.record.deletes.keep_waiting(id))).await.ok();
         call.end()
     }
 
@@ -61,7 +64,8 @@ impl Group {
         let lift = |group: &Arc<Self>| {
             let is_chosen = |hold: &Hold| Arc::ptr_eq(group, self) || hold.caused_by.as_ref() == Some(&self.id);
             group.update_quietly(|inner, now| {
-                let is_freed = inner.ledger.lift_holds(is_chosen, now) && !inner.ledger.is_held(now);
+                let is_freed = inner.ledger.record.launches.holds.lift(is_chosen, now)
+                    && inner.ledger.record.launches.holds.at(now).is_none();
                 if is_freed {
                     inner.reported.held = false;
                     inner.events.push(Event::HoldEnded { released_by: Some(caller.to_owned()) });
@@ -77,7 +81,7 @@ impl Group {
 
     pub(in crate::fleet) fn drop_requests_of(self: &Arc<Self>, requester: &Requester) {
         self.update(|inner, now| {
-            inner.ledger.set_deserted(self.shared.lead.is_deserted());
+            inner.set_deserted(self.shared.lead.is_deserted());
             inner.ledger.drop_requests_of(requester.id(), now);
         });
     }
@@ -109,7 +113,7 @@ impl Call<'_> {
         let mut inner = self.group.inner.lock();
         match inner.calls.swap_remove(&self.id) {
             Some(Some(refusal)) => return Err(refusal),
-            Some(None) => inner.ledger.answer_ok(self.id),
+            Some(None) => inner.ledger.record.deletes.promise(self.id),
             None => {}
         }
         Ok(())

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Group, Inner, inner::Rival};
 use crate::{
     cloud::Cloud,
-    fleet::{Refusal, events::Event},
+    fleet::{Refusal, attention, events::Event},
 };
 
 /// Why the autoscaler is not offered a group.
@@ -29,7 +29,7 @@ impl Group {
     pub fn withheld(&self) -> Option<Withheld> {
         let inner = self.inner.lock();
         match &inner.rival {
-            _ if inner.ledger.is_gone() => Some(Withheld::Gone),
+            _ if inner.ledger.record.seen.is_gone() => Some(Withheld::Gone),
             _ if inner.is_dropped => Some(Withheld::Dropped),
             Some(Rival { cloud, is_leaving: false }) => Some(Withheld::Contested(cloud.clone())),
             Some(Rival { cloud, is_leaving: true }) => Some(Withheld::HandingOver(cloud.clone())),
@@ -42,7 +42,7 @@ impl Group {
     }
 
     pub fn is_gone(&self) -> bool {
-        self.inspect(|ledger, _| ledger.is_gone())
+        self.inspect(|ledger, _| ledger.record.seen.is_gone())
     }
 
     pub(in crate::fleet) fn is_dropped(&self) -> bool {
@@ -80,7 +80,7 @@ impl Group {
     pub(in crate::fleet) fn reconfigure(self: &Arc<Self>) {
         self.update(|inner, _| {
             let (overrides, rules) = self.shared.policy().for_group(&self.id);
-            inner.ledger.set_rules(rules);
+            inner.ledger.rules = rules;
             let had_template = self.templates.get().is_ok();
             self.templates.finish(&self.name, &overrides);
             inner.events.extend(self.templates.get().err().filter(|_| had_template).map(Event::TemplateFailed));
@@ -102,14 +102,14 @@ impl Group {
     pub(in crate::fleet) fn move_to(self: &Arc<Self>, cloud: &Arc<dyn Cloud>) -> bool {
         self.update(|inner, _| {
             inner.cloud = cloud.clone();
-            std::mem::take(&mut inner.is_dropped) || inner.ledger.is_gone()
+            std::mem::take(&mut inner.is_dropped) || inner.ledger.record.seen.is_gone()
         })
     }
 
     /// Takes no more requests. It keeps the client that it has, for the writes that it has accepted.
     pub(in crate::fleet) fn drop_from_service(self: &Arc<Self>) {
         self.update(|inner, _| {
-            if !std::mem::replace(&mut inner.is_dropped, true) && !inner.ledger.is_gone() {
+            if !std::mem::replace(&mut inner.is_dropped, true) && !inner.ledger.record.seen.is_gone() {
                 inner.events.push(Event::Dropped);
             }
         });
@@ -120,13 +120,13 @@ impl Group {
         self.is_dropped()
             && self.update(|inner, now| {
                 let ledger = &mut inner.ledger;
-                let is_done = ledger.writes_in_flight() == 0;
+                let is_done = attention::writes_in_flight(ledger) == 0;
                 // This waits until the freeze is in the history, so that it comes before the work that is given up.
-                let is_cut_off = inner.reported.frozen && !ledger.is_writing();
-                let ends = inner.is_dropped && !ledger.is_gone() && (is_done || is_cut_off);
+                let is_cut_off = inner.reported.frozen && ledger.record.writes.sending().next().is_none();
+                let ends = inner.is_dropped && !ledger.record.seen.is_gone() && (is_done || is_cut_off);
                 if ends {
                     self.shared.lead.note_handover(now);
-                    ledger.close(now, now);
+                    ledger.close(now);
                     inner.events.push(Event::Gone);
                 }
                 ends

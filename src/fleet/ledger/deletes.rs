@@ -1,43 +1,43 @@
-//! The machines that we were told to remove, each from the request until reads show it gone.
+//! The machines that we were told to remove, each from the request until reads can no longer show it.
 
-use std::collections::HashSet;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::{
-    CallId, Event, NodeKind, RequesterId, WriteId,
-    counting::{count, take_one},
-    machines::{ById, Machines},
+    counting::count,
+    event::{CallId, Event, RequesterId},
+    machines::{ById, Machine, Machines, NodeKind},
     pace::Retry,
 };
 use crate::{
-    cloud::{CloudError, ErrorKind, InstanceId},
-    fleet::{
-        Refusal,
-        timing::{READ_LAG, UNSENT_DELETE, backoff},
-    },
+    cloud::{CloudError, ErrorKind, InstanceId, Progress, RequestId},
+    fleet::{refusal::Refusal, timing::UNSENT_DELETE},
 };
 
 /// How many of a machine's delete operations may fail or be cut short before we give up on it.
 const MOST_FAILED_OPERATIONS: u32 = 3;
 
+#[derive(Default)]
 pub struct Deletes {
     all: ById<Removal>,
     /// For what holds up every delete, such as a rate limit.
-    retry: Retry,
+    pub retry: Retry,
     obstacle: Option<CloudError>,
-    /// When the cloud last accepted one.
-    progress: Instant,
+    /// The time that deletes have to be sent runs from here at the earliest.
+    pub clock_from: Option<Instant>,
+    /// How many the cloud has accepted, less those whose operation has then failed.
+    pub made: i64,
+    pub events: Vec<Event>,
 }
 
 struct Removal {
     stage: Stage,
     /// The autoscaler's reason for the delete. Until it is sent, it is dropped if that reason turns out to be untrue.
     kind: NodeKind,
-    /// The calls that named it and are waiting for their answer.
-    waiting: Vec<(CallId, RequesterId)>,
-    /// Those whose call has been answered OK.
-    promised_to: Vec<RequesterId>,
+    /// Who wants it, each with their call until that is answered OK. An autoscaler untaints every node of a call that
+    /// failed, and all nodes when it starts, so with nobody left here pods may come back to the machine.
+    wanted_by: Vec<(Option<CallId>, RequesterId)>,
     /// An autoscaler that had named it has gone.
     is_orphaned: bool,
     /// When it was asked for, or last put back in the queue by a failed operation.
@@ -56,56 +56,28 @@ struct Removal {
 enum Stage {
     Queued,
     /// In a write that is being sent, or whose outcome is unknown.
-    Sent(WriteId),
-    /// Whatever reads say, the machine is deleting until `until`, which is not set while the write's operation runs.
-    /// It `lingers` if the cloud's size turns out to count it for as long.
-    Accepted {
-        write: WriteId,
-        at: Instant,
+    Sent(RequestId),
+    /// The cloud has accepted it, or the machine is leaving anyway. A read that lists it as staying is taken to lag,
+    /// unless it began at `until` or later. That is not set while we follow the `operation`.
+    Going {
+        operation: Option<RequestId>,
         until: Option<Instant>,
-        lingers: bool,
     },
 }
 
 impl Removal {
     fn is_pending(&self) -> bool {
-        !matches!(self.stage, Stage::Accepted { .. })
-    }
-
-    fn lingers(&self) -> bool {
-        matches!(self.stage, Stage::Accepted { lingers: true, .. })
-    }
-
-    fn is_awaited_by(&self, call: CallId) -> bool {
-        self.waiting.iter().any(|(waiting, _)| *waiting == call)
-    }
-
-    /// An autoscaler untaints every node of a call that failed, and all nodes when it starts, so pods may come back.
-    fn is_withdrawn(&self) -> bool {
-        self.waiting.is_empty() && self.promised_to.is_empty()
+        !matches!(self.stage, Stage::Going { .. })
     }
 }
 
 impl Deletes {
-    pub fn new(now: Instant) -> Self {
-        Self { all: ById::default(), retry: Retry::at(now), obstacle: None, progress: now }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
+    pub fn ids(&self) -> impl Iterator<Item = &InstanceId> {
+        self.all.keys()
     }
 
     pub fn contains(&self, id: &InstanceId) -> bool {
         self.all.contains_key(id)
-    }
-
-    pub fn is_accepted(&self, id: &InstanceId) -> bool {
-        self.all.get(id).is_some_and(|removal| !removal.is_pending())
-    }
-
-    /// Whether the machine was named as a fake node: one that the autoscaler built from our list, and does not drain.
-    pub fn is_clean_up(&self, id: &InstanceId) -> bool {
-        self.all.get(id).is_some_and(|removal| removal.kind != NodeKind::Real)
     }
 
     /// Those that the cloud has yet to accept.
@@ -113,13 +85,14 @@ impl Deletes {
         count(self.all.values().filter(|removal| removal.is_pending()))
     }
 
-    /// Those that the cloud's size still counts.
-    pub fn counted(&self) -> u32 {
-        count(self.all.values().filter(|removal| removal.is_pending() || removal.lingers()))
+    /// Those whose operation has not been seen to end.
+    pub fn in_operations(&self) -> u32 {
+        count(self.all.values().filter(|removal| matches!(removal.stage, Stage::Going { operation: Some(_), .. })))
     }
 
-    pub fn quiet_until(&self) -> Instant {
-        self.retry.at
+    /// Whether the last list had just those machines as staying that the cloud has yet to accept the delete of.
+    pub fn agree_with(&self, machines: &Machines) -> bool {
+        self.all.iter().all(|(id, removal)| removal.is_pending() == machines.is_staying(id))
     }
 
     /// Enters a delete, or adds the call to those that want it.
@@ -127,52 +100,47 @@ impl Deletes {
         let removal = self.all.entry(id.clone()).or_insert_with(|| Removal {
             stage: Stage::Queued,
             kind,
-            waiting: Vec::new(),
-            promised_to: Vec::new(),
+            wanted_by: Vec::new(),
             is_orphaned: false,
             since: now,
             needs_read: kind == NodeKind::CreateError,
-            retry: Retry::at(now),
+            retry: Retry::default(),
             put_off: None,
             largest_batch: usize::MAX,
             failed_operations: 0,
         });
-        removal.kind = if removal.is_withdrawn() { kind } else { removal.kind.min(kind) };
-        removal.is_orphaned = false;
-        if !removal.waiting.contains(&call) {
-            removal.waiting.push(call);
-        }
+        removal.kind = if removal.wanted_by.is_empty() { kind } else { removal.kind.min(kind) };
+        removal.wanted_by.push((Some(call.0), call.1));
     }
 
-    pub fn keeps_waiting(&self, call: CallId) -> bool {
-        self.all.values().any(|removal| removal.is_pending() && removal.is_awaited_by(call))
+    /// Whether the cloud has yet to accept or refuse any of the call's deletes.
+    pub fn keep_waiting(&self, call: CallId) -> bool {
+        self.all.values().any(|it| it.is_pending() && it.wanted_by.iter().any(|(waiting, _)| *waiting == Some(call)))
     }
 
-    /// From here on, the call's deletes go ahead whatever becomes of the others.
+    /// For a call that is answered OK. From here on, its deletes go ahead whatever becomes of the others.
     pub fn promise(&mut self, call: CallId) {
         for removal in self.all.values_mut() {
-            for (_, requester) in removal.waiting.extract_if(.., |(waiting, _)| *waiting == call) {
-                removal.promised_to.retain(|other| *other != requester);
-                removal.promised_to.push(requester);
-            }
+            removal.wanted_by.iter_mut().for_each(|(waiting, _)| _ = waiting.take_if(|waiting| *waiting == call));
+            removal.wanted_by.dedup();
         }
     }
 
+    /// For when an autoscaler has gone.
     pub fn void(&mut self, requester: RequesterId) {
-        for removal in self.all.values_mut().filter(|removal| !removal.is_withdrawn()) {
-            removal.waiting.retain(|(_, other)| *other != requester);
-            removal.promised_to.retain(|other| *other != requester);
-            removal.is_orphaned = removal.is_withdrawn();
+        for removal in self.all.values_mut().filter(|removal| !removal.wanted_by.is_empty()) {
+            removal.wanted_by.retain(|(_, other)| *other != requester);
+            removal.is_orphaned = removal.wanted_by.is_empty();
         }
     }
 
-    /// Whether a write holds a delete that only an autoscaler which has gone wanted.
-    pub fn has_orphan_in(&self, write: WriteId) -> bool {
-        self.all.values().any(|removal| removal.stage == Stage::Sent(write) && removal.is_orphaned)
+    /// Whether a write holds a delete that nobody wants any more.
+    pub fn is_withdrawn(&self, write: RequestId) -> bool {
+        self.all.values().any(|removal| removal.stage == Stage::Sent(write) && removal.wanted_by.is_empty())
     }
 
     /// Whether any waits for a read that has not begun yet.
-    pub fn needs_read(&self) -> bool {
+    pub fn need_read(&self) -> bool {
         self.all.values().any(|removal| removal.stage == Stage::Queued && removal.needs_read)
     }
 
@@ -184,57 +152,42 @@ impl Deletes {
         machines: &Machines,
         now: Instant,
     ) -> Result<Vec<InstanceId>, Option<Instant>> {
-        let mut ready: Vec<_> = (self.all.iter())
-            .filter(|(id, removal)| removal.stage == Stage::Queued && !removal.needs_read && machines.is_staying(id))
-            .collect();
-        ready.sort_by_key(|(_, removal)| removal.retry.at);
+        let queued = self.all.iter().filter(|(_, removal)| removal.stage == Stage::Queued && !removal.needs_read);
+        let mut ready: Vec<_> = queued.filter(|(id, _)| machines.is_staying(id)).collect();
+        ready.sort_by_key(|(_, removal)| removal.retry);
         let (_, first) = ready.first().ok_or(None)?;
-        let due = first.retry.at.max(self.retry.at);
+        let due = first.retry.due(self.retry.due(now));
         if now < due {
             return Err(Some(due));
         }
-        let alike = ready.iter().filter(|(_, it)| it.retry.at <= now && it.largest_batch == first.largest_batch);
+        let alike = ready.iter().filter(|(_, it)| it.retry.due(now) == now && it.largest_batch == first.largest_batch);
         Ok(alike.take(most.min(first.largest_batch).max(1)).map(|(id, _)| (*id).clone()).collect())
     }
 
-    pub fn send(&mut self, ids: &[InstanceId], write: WriteId) {
-        for id in ids {
-            self.all.entry(id.clone()).and_modify(|removal| removal.stage = Stage::Sent(write));
-        }
+    pub fn send(&mut self, ids: &[InstanceId], write: RequestId) {
+        ids.iter().for_each(|id| self.set_stage(id, Stage::Sent(write)));
     }
 
     /// The machines of a write whose delete is neither accepted nor back in the queue.
-    pub fn sent_in(&self, write: WriteId) -> Vec<InstanceId> {
-        self.all.iter().filter(|(_, removal)| removal.stage == Stage::Sent(write)).map(|(id, _)| id.clone()).collect()
+    pub fn sent_in(&self, write: RequestId) -> Vec<InstanceId> {
+        self.chosen(|removal| removal.stage == Stage::Sent(write))
     }
 
-    /// Whether a write may go out again just as it was.
-    pub fn may_repeat(&self, ids: &[InstanceId]) -> bool {
-        ids.iter().all(|id| self.all.get(id).is_some_and(|removal| !removal.is_withdrawn()))
-    }
-
-    pub fn accept(&mut self, id: &InstanceId, write: WriteId, is_followed: bool, now: Instant) {
-        let stage = Stage::Accepted { write, at: now, until: (!is_followed).then_some(now + READ_LAG), lingers: false };
-        self.all.entry(id.clone()).and_modify(|removal| removal.stage = stage);
-        (self.retry, self.obstacle, self.progress) = (Retry::at(now), None, now);
+    pub fn accept(&mut self, id: &InstanceId, operation: Option<RequestId>, lag: Duration, now: Instant) {
+        self.set_stage(id, Stage::Going { operation, until: operation.is_none().then_some(now + lag) });
+        (self.retry, self.obstacle, self.made) = (Retry::default(), None, self.made + 1);
+        self.clock_from = self.clock_from.max(Some(now));
     }
 
     /// Takes in that the cloud did not delete these machines, for a reason that may lie with any one of them.
-    pub fn not_deleted(
-        &mut self,
-        ids: &[InstanceId],
-        write: WriteId,
-        error: &CloudError,
-        now: Instant,
-        events: &mut Vec<Event>,
-    ) {
+    pub fn not_deleted(&mut self, ids: &[InstanceId], error: &CloudError, lag: Duration, now: Instant) {
         let is_throttled = matches!(error.kind, ErrorKind::Throttled { .. });
         let may_pass = matches!(error.kind, ErrorKind::NotApplied | ErrorKind::Unknown);
         self.obstacle = Some(error.clone());
-        if is_throttled && self.retry.at <= now {
+        if (is_throttled || may_pass) && self.retry.due(now) == now {
+            // What may lie with one machine makes the others wait only a moment.
+            self.retry = if is_throttled { self.retry } else { Retry::default() };
             self.retry.back_off(now, error.retry_after());
-        } else if may_pass {
-            self.retry.at = self.retry.at.max(now + backoff(0));
         }
         for id in ids {
             let Some(removal) = self.all.get_mut(id) else { continue };
@@ -248,167 +201,127 @@ impl Deletes {
             if ids.len() > 1 {
                 removal.largest_batch = ids.len().div_ceil(2);
             } else if error.kind == ErrorKind::NotFound {
-                self.accept(id, write, false, now);
+                removal.stage = Stage::Going { operation: None, until: Some(now + lag) };
             } else if !may_pass {
-                self.give_up(id, error, &error.to_string(), events);
+                self.give_up(id, error, &error.to_string());
             } else if *removal.put_off.get_or_insert(now) + UNSENT_DELETE <= now {
-                self.give_up(id, error, &unsent(error), events);
+                self.give_up(id, error, &unsent(error));
             }
         }
     }
 
-    /// Ends a write's operation, with its cause if it failed. Gives how far the size has risen and fallen with that.
+    /// Takes in the end of an operation. If it failed, its machines that are still there go back in the queue. If it
+    /// is still running, reads alone will tell.
     pub fn operation_ended(
         &mut self,
-        ended: WriteId,
-        failure: Option<&str>,
+        write: RequestId,
+        end: &Progress,
         machines: &Machines,
+        until: Instant,
         now: Instant,
-        events: &mut Vec<Event>,
-    ) -> (u32, u32) {
-        let (mut risen, mut fallen) = (0, 0);
-        self.all.retain(|id, removal| {
-            let Stage::Accepted { write, at, until: None, lingers } = removal.stage else { return true };
-            if write != ended {
-                return true;
-            }
-            let Some(cause) = failure.filter(|_| machines.get(id).is_some()) else {
-                fallen += u32::from(lingers);
-                removal.stage = Stage::Accepted { write, at, until: Some(now + READ_LAG), lingers: false };
-                return true;
-            };
-            risen += u32::from(!lingers);
-            removal.failed_operations += 1;
+    ) {
+        let (operation, failure) = match end {
+            Progress::Running { .. } => (Some(write), None),
+            Progress::Succeeded => (None, None),
+            Progress::Preempted => (None, Some("newer operations kept cutting the delete short".to_owned())),
+            Progress::Failed(failure) => (None, Some(failure.to_string())),
+        };
+        for id in self.chosen(|removal| removal.stage == Stage::Going { operation: Some(write), until: None }) {
+            let Some(removal) = self.all.get_mut(&id) else { continue };
+            removal.stage = Stage::Going { operation, until: Some(until) };
+            let Some(cause) = failure.as_ref().filter(|_| machines.get(&id).is_some()) else { continue };
             (removal.stage, removal.since, removal.needs_read) = (Stage::Queued, now, true);
-            let has_tries_left = removal.failed_operations < MOST_FAILED_OPERATIONS;
-            if !has_tries_left {
-                events.push(Event::DeleteAbandoned { id: id.clone(), cause: cause.to_owned() });
-            }
-            has_tries_left
-        });
-        (risen, fallen)
-    }
-
-    /// For an operation that can no longer be followed: from here, reads alone tell what became of its machines.
-    pub fn operation_lost(&mut self, lost: WriteId, now: Instant) {
-        for removal in self.all.values_mut() {
-            if let Stage::Accepted { write, until, .. } = &mut removal.stage
-                && *write == lost
-            {
-                until.get_or_insert(now + READ_LAG);
+            (removal.failed_operations, self.made) = (removal.failed_operations + 1, self.made - 1);
+            if removal.failed_operations >= MOST_FAILED_OPERATIONS {
+                self.give_up(&id, &CloudError::refused("OperationFailed", cause), cause);
             }
         }
     }
 
-    /// Forgets the deletes that a read which began at `began` must show. `survivors` are those that it lists as
-    /// staying. The others may still be on their way out, so `machines` goes on watching them.
-    pub fn forget_before(&mut self, began: Instant, survivors: &HashSet<InstanceId>, machines: &mut Machines) {
+    /// Settles each delete by what a read has just shown of its machine.
+    pub fn take_read(&mut self, machines: &Machines, lag: Duration, began: Instant, now: Instant) {
         self.all.retain(|id, removal| {
-            let has_lapsed = matches!(removal.stage, Stage::Accepted { until: Some(until), .. } if until <= began);
-            if has_lapsed {
-                machines.expect_gone(id, began);
+            let machine = machines.get(id).map(|(_, machine)| machine);
+            let is_staying = machine.is_some_and(Machine::is_staying);
+            let is_listed = machine.is_some_and(|machine| machine.missing.is_none());
+            match &mut removal.stage {
+                Stage::Queued if is_staying => removal.needs_read &= began < removal.since || !is_listed,
+                // Just after a failed operation, a read may lag behind the failure.
+                Stage::Queued if removal.failed_operations > 0 && began < removal.since + lag => {}
+                Stage::Queued => removal.stage = Stage::Going { operation: None, until: Some(now + lag) },
+                Stage::Going { until: Some(until), .. } if is_listed && is_staying && *until <= began => {
+                    let cause = "the cloud accepted the delete or showed the machine as going, but it is still there";
+                    self.events.push(Event::DeleteAbandoned { id: id.clone(), cause: cause.to_owned() });
+                    return false;
+                }
+                Stage::Going { until: Some(until), .. } if is_listed && !is_staying => *until = now + lag,
+                Stage::Going { .. } | Stage::Sent(_) => {}
             }
-            removal.needs_read &= began < removal.since || !survivors.contains(id);
-            !has_lapsed || (removal.lingers() && !survivors.contains(id))
+            true
         });
     }
 
-    /// Whether a list may be stale: it has a machine that was just deleted, or lacks one whose delete just failed.
-    pub fn may_be_missed_by(&self, began: Instant, survivors: &HashSet<InstanceId>) -> bool {
-        self.all.iter().any(|(id, removal)| match removal.stage {
-            Stage::Accepted { at, .. } => began < at + READ_LAG && survivors.contains(id),
-            Stage::Queued => {
-                removal.failed_operations > 0 && began < removal.since + READ_LAG && !survivors.contains(id)
+    /// Drops the queued deletes that nobody wants any more, or whose machine has turned out to be alive. Gives those
+    /// whose autoscaler has gone.
+    pub fn drop_unwanted(&mut self, machines: &Machines, now: Instant) -> Vec<InstanceId> {
+        let mut orphans = Vec::new();
+        self.all.retain(|id, removal| {
+            let is_alive = || machines.get(id).is_some_and(|(_, machine)| machine.is_spared_as(removal.kind, now));
+            match removal.stage {
+                Stage::Queued if removal.wanted_by.is_empty() => {
+                    orphans.extend(removal.is_orphaned.then(|| id.clone()))
+                }
+                Stage::Queued if is_alive() => self.events.push(Event::Spared(id.clone())),
+                _ => return true,
             }
-            Stage::Sent(_) => false,
-        })
+            false
+        });
+        orphans
     }
 
-    /// Explains a size that is higher than we thought by deletes that are still running.
-    pub fn mark_lingering(&mut self, mut how_many: u32, machines: &Machines) {
-        for (id, removal) in &mut self.all {
-            if let Stage::Accepted { until: None, lingers: lingers @ false, .. } = &mut removal.stage {
-                *lingers = machines.get(id).is_some() && take_one(&mut how_many);
-            }
+    /// Gives up on what has waited too long with no delete accepted, or would have to. Forgets the machines that have
+    /// been gone for so long that one which comes back was launched again, as from a warm pool.
+    pub fn expire(&mut self, machines: &Machines, lag: Duration, now: Instant) {
+        let is_recent =
+            |id: &_| machines.get(id).is_some() || machines.left_at(id).is_some_and(|at| now < at + 2 * lag);
+        self.all.retain(|id, removal| removal.is_pending() || is_recent(id));
+
+        let (earliest, from) = (self.retry.due(now), self.clock_from);
+        let is_overdue = |since: Instant| from.map_or(since, |from| from.max(since)) + UNSENT_DELETE <= earliest;
+        for id in self.chosen(|removal| removal.stage == Stage::Queued && is_overdue(removal.since)) {
+            let unread = || CloudError::refused("NotSent", "no read of the group has listed the machine since");
+            let error = self.obstacle.clone().unwrap_or_else(unread);
+            self.give_up(&id, &error, &unsent(&error));
         }
     }
 
-    /// Explains a size that has fallen by such deletes having ended. Gives how many did.
-    pub fn end_lingering(&mut self, how_many: u32, machines: &Machines) -> u32 {
-        let mut left = how_many;
-        for (id, removal) in &mut self.all {
-            if let Stage::Accepted { until, lingers: lingers @ true, .. } = &mut removal.stage {
-                *lingers = !take_one(&mut left) && (until.is_none() || machines.get(id).is_some());
-            }
-        }
-        how_many - left
-    }
-
-    /// Drops the queued deletes of machines that are going anyway, as a trusted read has shown.
-    pub fn drop_needless(&mut self, machines: &mut Machines, now: Instant) {
-        let is_needless =
-            |id: &InstanceId, removal: &mut Removal| removal.stage == Stage::Queued && !machines.is_staying(id);
-        let needless: Vec<_> = self.all.extract_if(.., is_needless).collect();
-        needless.iter().for_each(|(id, _)| machines.expect_gone(id, now + READ_LAG));
-    }
-
-    /// Drops the queued clean-ups of machines that have turned out to be alive. Says whether there were any.
-    pub fn cancel_clean_ups_of_live_machines(
-        &mut self,
-        machines: &Machines,
-        now: Instant,
-        events: &mut Vec<Event>,
-    ) -> bool {
-        let is_alive = |id: &InstanceId, removal: &mut Removal| {
-            removal.stage == Stage::Queued && machines.get(id).is_some_and(|(_, it)| it.is_spared_as(removal.kind, now))
-        };
-        let before = events.len();
-        events.extend(self.all.extract_if(.., is_alive).map(|(id, _)| Event::Spared(id)));
-        events.len() > before
-    }
-
-    /// Gives up on what has waited too long with no delete accepted, or would have to. Says whether anything had.
-    /// A wait until `may_begin` does not count.
-    pub fn expire(&mut self, may_begin: Option<Instant>, now: Instant, events: &mut Vec<Event>) -> bool {
-        let (earliest, progress) = (self.retry.at.max(now), may_begin.into_iter().fold(self.progress, Instant::max));
-        let is_overdue = |removal: &Removal| {
-            removal.stage == Stage::Queued && removal.since.max(progress) + UNSENT_DELETE <= earliest
-        };
-        let overdue: Vec<_> = self.all.iter().filter(|(_, it)| is_overdue(it)).map(|(id, _)| id.clone()).collect();
-        if overdue.is_empty() {
-            return false;
-        }
-        let unread = || CloudError::refused("NotSent", "no read of the group has listed the machine since");
-        let error = self.obstacle.clone().unwrap_or_else(unread);
-        overdue.iter().for_each(|id| self.give_up(id, &error, &unsent(&error), events));
-        true
-    }
-
-    /// For a group that is gone. A write that is `being_sent` will have its own answer.
-    pub fn give_up_all(&mut self, being_sent: Option<WriteId>, events: &mut Vec<Event>) {
+    /// For a group that is gone. A write that `is_being_sent` will have its own answer.
+    pub fn give_up_all(&mut self, is_being_sent: impl Fn(RequestId) -> bool) {
         let error = CloudError::refused("GroupGone", &Refusal::Gone.to_string());
-        let is_left = |removal: &Removal| removal.is_pending() && Some(removal.stage) != being_sent.map(Stage::Sent);
-        for id in self.all.iter().filter(|(_, it)| is_left(it)).map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.give_up(&id, &error, error.message(), events);
+        for id in self.chosen(|it| it.is_pending() && !matches!(it.stage, Stage::Sent(write) if is_being_sent(write))) {
+            self.give_up(&id, &error, error.message());
         }
     }
 
     /// Refuses the calls that still wait for a delete, and reports it if one was already answered OK.
-    fn give_up(&mut self, id: &InstanceId, error: &CloudError, cause: &str, events: &mut Vec<Event>) {
+    fn give_up(&mut self, id: &InstanceId, error: &CloudError, cause: &str) {
         let Some(removal) = self.all.shift_remove(id) else { return };
-        if !removal.promised_to.is_empty() {
-            events.push(Event::DeleteAbandoned { id: id.clone(), cause: cause.to_owned() });
+        if removal.wanted_by.iter().any(|(waiting, _)| waiting.is_none()) {
+            self.events.push(Event::DeleteAbandoned { id: id.clone(), cause: cause.to_owned() });
         }
-        for (call, _) in removal.waiting {
-            events.push(Event::CallRefused { call, refusal: Refusal::Cloud { id: id.clone(), error: error.clone() } });
-            self.all.values_mut().for_each(|other| other.waiting.retain(|(waiting, _)| *waiting != call));
+        for call in removal.wanted_by.into_iter().filter_map(|(waiting, _)| waiting) {
+            let refusal = Refusal::Cloud { id: id.clone(), error: error.clone() };
+            self.events.push(Event::CallRefused { call, refusal });
+            self.all.values_mut().for_each(|other| other.wanted_by.retain(|(waiting, _)| *waiting != Some(call)));
         }
     }
 
-    /// Drops the queued deletes that nobody wants any more. Gives those whose autoscaler has gone.
-    pub fn drop_withdrawn(&mut self) -> Vec<InstanceId> {
-        let dropped = self.all.extract_if(.., |_, removal| removal.stage == Stage::Queued && removal.is_withdrawn());
-        dropped.filter(|(_, removal)| removal.is_orphaned).map(|(id, _)| id).collect()
+    fn chosen(&self, chosen: impl Fn(&Removal) -> bool) -> Vec<InstanceId> {
+        self.all.iter().filter(|(_, removal)| chosen(removal)).map(|(id, _)| id.clone()).collect()
+    }
+
+    fn set_stage(&mut self, id: &InstanceId, stage: Stage) {
+        self.all.get_mut(id).into_iter().for_each(|removal| removal.stage = stage);
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     cloud::{Failure, InstanceId},
-    fleet::Refusal,
+    fleet::refusal::Refusal,
 };
 
 /// Tells one `DeleteNodes` call from the others.

@@ -1,5 +1,7 @@
 //! The pause in a group's growth after it has run out of stock or quota.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use crate::cloud::Failure;
@@ -12,26 +14,30 @@ pub struct Hold {
     pub caused_by: Option<String>,
 }
 
-/// The latest hold that each group has caused, so that lifting one leaves the others.
 #[derive(Default)]
-pub struct Holds(Vec<Hold>);
+pub struct Holds {
+    /// The latest that each group has caused, so that lifting one leaves the others.
+    all: Vec<Hold>,
+    /// Zero turns holds off.
+    pub length: Duration,
+}
 
 impl Holds {
-    /// Says whether the group was free until now.
-    pub fn begin(&mut self, hold: Hold, now: Instant) -> bool {
+    /// Says whether the group was free until now, or gives `None` if holds are turned off.
+    pub fn begin(&mut self, cause: &Failure, caused_by: Option<String>, now: Instant) -> Option<bool> {
         let was_free = self.at(now).is_none();
-        self.0.retain(|old| now < old.until && old.caused_by != hold.caused_by);
-        self.0.push(hold);
-        was_free
+        self.all.retain(|old| now < old.until && old.caused_by != caused_by);
+        self.all.push(Hold { until: now + self.length, cause: cause.clone(), caused_by });
+        (!self.length.is_zero()).then_some(was_free)
     }
 
     /// Says whether any that it lifted was in force.
     pub fn lift(&mut self, chosen: impl Fn(&Hold) -> bool, now: Instant) -> bool {
-        self.0.extract_if(.., |hold| chosen(hold)).filter(|hold| now < hold.until).count() > 0
+        self.all.extract_if(.., |hold| chosen(hold)).filter(|hold| now < hold.until).count() > 0
     }
 
     /// The one in force that ends last.
     pub fn at(&self, now: Instant) -> Option<&Hold> {
-        self.0.iter().filter(|hold| now < hold.until).max_by_key(|hold| hold.until)
+        self.all.iter().filter(|hold| now < hold.until).max_by_key(|hold| hold.until)
     }
 }

@@ -5,9 +5,10 @@ use crate::cloud::InstanceId;
 const SCHEME: &str = "outrigger://";
 
 /// Hands out ids that are never used twice, so that one the autoscaler has cached cannot name later capacity.
+#[derive(Default)]
 pub struct PlaceholderIds {
     prefix: String,
-    next: u64,
+    pub next: u64,
 }
 
 impl PlaceholderIds {
@@ -18,10 +19,6 @@ impl PlaceholderIds {
     pub(super) fn take(&mut self) -> InstanceId {
         self.next += 1;
         format!("{}{}", self.prefix, self.next - 1).into()
-    }
-
-    pub(super) fn next(&self) -> u64 {
-        self.next
     }
 
     /// Whether the id is a placeholder's of this group, from any process.

@@ -10,7 +10,7 @@ pub struct Search {
     zones: IndexMap<String, Zone>,
     probe: Option<Probe>,
     /// The autoscaler has no use for a part of this group's increases.
-    is_all_or_nothing: bool,
+    pub is_all_or_nothing: bool,
 }
 
 #[derive(Default)]
@@ -29,11 +29,7 @@ struct Probe {
 }
 
 impl Search {
-    pub fn set_all_or_nothing(&mut self, is_all_or_nothing: bool) {
-        self.is_all_or_nothing = is_all_or_nothing;
-    }
-
-    /// Takes in how many machines a trusted read shows in each zone.
+    /// Takes in how many machines a read shows in each zone.
     pub fn set_zones(&mut self, zones: &[(String, u32)]) {
         let mut earlier = std::mem::take(&mut self.zones);
         let zone = |(name, machines): &(String, u32)| {
@@ -50,8 +46,12 @@ impl Search {
             let level = level_after(open().map(|(_, zone)| zone.machines).collect(), wanted);
             level.saturating_sub(zone.machines).max(1)
         });
-        let guess = self.probe.as_ref().map(Probe::next_try);
-        (wanted.min(share).min(guess.unwrap_or(u32::MAX)), emptiest.map(|(name, _)| name.as_str()))
+        (self.amount(wanted).min(share), emptiest.map(|(name, _)| name.as_str()))
+    }
+
+    /// How many of them may fit under a limit that has refused more.
+    pub fn amount(&self, wanted: u32) -> u32 {
+        self.probe.as_ref().map_or(wanted, |probe| probe.next_try().min(wanted))
     }
 
     /// Takes in that machines were accepted. Gives the failure for the rest if the search is over.

@@ -144,8 +144,9 @@ impl Refresher<'_> {
                 sleep(PRICE_WATCH).await;
             }
         };
+        let none = || CloudError::refused("NoPriceApi", "this cloud publishes no prices; configure them");
         let answer = tokio::select! {
-            answer = guarded(pace.cloud.prices(&products)) => answer,
+            answer = guarded(async { pace.cloud.pricer().ok_or_else(none)?.prices(&products).await }) => answer,
             () = outdated => return,
         };
         match answer {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::{Model, referee::Caller, server::Server, state::MAX};
-use crate::fleet::{Doomed, Group, Listed, NodeKind, Phase, Refusal, Requester};
+use crate::fleet::{Group, Listed, NamedNode, NodeKind, Phase, Refusal, Requester};
 
 pub struct Calls<'a> {
     pub server: &'a Server,
@@ -59,7 +59,7 @@ impl Calls<'_> {
 
     async fn delete(&mut self, cached: &[Listed], kind: NodeKind, most: u32, fits: impl Fn(&Listed) -> bool) {
         let mut nodes: Vec<_> =
-            cached.iter().filter(|it| fits(it)).map(|it| Doomed { id: it.id.clone(), kind }).collect();
+            cached.iter().filter(|it| fits(it)).map(|it| NamedNode { id: it.id.clone(), kind }).collect();
         self.random.shuffle(&mut nodes);
         nodes.truncate(most as usize);
         if nodes.is_empty() {

@@ -62,6 +62,8 @@ pub fn difference_from_cloud(server: &Server, model: &Model) -> Option<String> {
     } else if !theirs.iter().all(|(id, _)| server.fleet.group_for(id, NodeKind::Real).is_some()) {
         Some("a machine has no group".into())
     } else {
-        group.inspect(|ledger, _| ledger.has_promises()).then(|| "a promise is left in the ledger".into())
+        group
+            .inspect(|ledger, _| ledger.has_work() || ledger.record.writes.iter().next().is_some())
+            .then(|| "a promise is left in the ledger".into())
     }
 }

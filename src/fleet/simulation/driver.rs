@@ -89,11 +89,19 @@ fn random_group(name: &'static str, kind: Kind, keeps_history: bool, random: &mu
     let model = Model::named(name, kind, min.min(size), size, random.u64(..));
     let mut world = model.world();
     (world.faults, world.referee.history) = (Faults::random(random), keeps_history.then(Vec::new));
-    if !kind.has_operations() {
+    if let Some(most) = kind.long_lag() {
+        world.faults.lag = Duration::from_secs_f64(sometimes(random, most.as_secs_f64()));
+    }
+    if kind.is_aws() {
         world.protect([0.0, 0.0, 0.7, 1.0][random.usize(..4)]);
     }
     drop(world);
     model
+}
+
+/// How many times longer things take with a group whose launches are slow.
+fn slowness(models: &[Model]) -> u32 {
+    if models.iter().any(|model| model.world().kind == Kind::Sizeless) { 3 } else { 1 }
 }
 
 pub async fn run(seed: u64, keeps_history: bool) -> Verdict {
@@ -117,7 +125,7 @@ pub async fn run(seed: u64, keeps_history: bool) -> Verdict {
     if driver.luck.failovers > 0.0 {
         driver.standby = Some(driver.start_server(&models).await);
     }
-    for _ in 0..STEPS {
+    for _ in 0..STEPS * slowness(&models[..1]).min(2) {
         sleep(Duration::from_millis(driver.random.u64(0..100).pow(2))).await;
         driver = driver.change_of_lead().await;
         driver.refresh().await;
@@ -222,7 +230,7 @@ impl Driver {
         if self.chance(self.luck.evictions) {
             world.evict();
         }
-        if self.chance(self.luck.updates) {
+        if self.chance(self.luck.updates) && world.kind != Kind::Sizeless {
             world.roll();
         }
         // Where the size counts machines that are being deleted, the list alone cannot tell what it is.
@@ -256,6 +264,7 @@ impl Driver {
         for (model, placeholders) in self.leader.models.iter().zip(&mut self.placeholders) {
             let (group, referee) = (self.leader.group(model), &mut model.world().referee);
             let listed = check_list(&group, placeholders, referee);
+            referee.was_listed(model.server, &listed);
             let requests = &mut referee.server(model.server).requests;
             listed.iter().filter(|it| it.phase != Phase::Deleting).for_each(|it| requests.reported_as_staying(&it.id));
         }
@@ -265,7 +274,7 @@ impl Driver {
         self.standby = None;
         let models = self.leader.models.clone();
         models.iter().for_each(|model| model.world().end_faults());
-        let given_up_by = Instant::now() + GIVE_UP;
+        let given_up_by = Instant::now() + GIVE_UP * slowness(&models);
         while let Some((model, id)) = models.iter().find_map(|it| Some((it, stuck_delete(&self.leader, it)?))) {
             if given_up_by < Instant::now() {
                 model.world().referee.violation(format_args!("the delete of {id:?} is never given up"));
@@ -284,7 +293,7 @@ impl Driver {
             calls.clean_up(&server.group(model).instances()).await;
         }
         sleep(SHORTEST_CALM / 2).await;
-        while began.elapsed() < LONGEST_CALM
+        while began.elapsed() < LONGEST_CALM * slowness(&models)
             && models.iter().any(|it| difference_from_cloud(&self.leader, it).is_some())
         {
             sleep(Duration::from_mins(1)).await;

@@ -121,7 +121,7 @@ impl Server {
         self.models = self.models.iter().map(|model| model.for_server(successor.unwrap_or(was))).collect();
         let watch = |(model, ending): (Model, Arc<Group>)| {
             AbortOnDropHandle::new(tokio::spawn(async move {
-                ending.until(|ledger| ledger.is_gone()).await;
+                ending.until(|ledger| ledger.record.seen.is_gone()).await;
                 let referee = &mut model.world().referee;
                 referee.note(format_args!("the dropped group ends"));
                 referee.hindered(was, Duration::from_mins(5));

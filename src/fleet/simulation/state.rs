@@ -1,10 +1,15 @@
 //! What is true of the model's group at one moment.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
-use crate::cloud::{InstanceId, InstanceState};
+use crate::cloud::{InstanceId, InstanceState, RequestId};
 
 pub const MAX: u32 = 30;
+
+/// How long a launch may take in a group with no size.
+pub const SLOW_LAUNCH: Duration = Duration::from_mins(4);
 
 /// The ways in which clouds grow.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -19,18 +24,25 @@ pub enum Kind {
     Named,
     /// As AWS's `LaunchInstances`: by machines in a zone, under a request id, with an answer for each.
     Launched,
+    /// As a hypervisor, with no size: by launches that take minutes and run side by side. Reads lag by minutes too.
+    Sizeless,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Size, Self::SizeUnderEtag, Self::SizeByOperation, Self::Named, Self::Launched];
+    pub const ALL: [Self; 6] =
+        [Self::Size, Self::SizeUnderEtag, Self::SizeByOperation, Self::Named, Self::Launched, Self::Sizeless];
 
+    /// Runs with no size take far longer, so they are one in sixteen, and each of the others three.
     pub fn of(seed: u64) -> Self {
-        Self::ALL[seed as usize % Self::ALL.len()]
+        if seed % 16 == 15 { Self::Sizeless } else { Self::ALL[seed as usize % 16 % 5] }
     }
 
-    /// All but AWS's.
+    pub fn is_aws(self) -> bool {
+        matches!(self, Self::Size | Self::Launched)
+    }
+
     pub fn has_operations(self) -> bool {
-        !matches!(self, Self::Size | Self::Launched)
+        !self.is_aws() && self != Self::Sizeless
     }
 
     pub fn has_request_ids(self) -> bool {
@@ -38,7 +50,12 @@ impl Kind {
     }
 
     pub fn grows_by_name(self) -> bool {
-        matches!(self, Self::Named | Self::Launched)
+        matches!(self, Self::Named | Self::Launched | Self::Sizeless)
+    }
+
+    /// How long its reads may lag, if that is more than usual.
+    pub fn long_lag(self) -> Option<Duration> {
+        (self == Self::Sizeless).then_some(Duration::from_mins(5))
     }
 }
 
@@ -46,6 +63,8 @@ impl Kind {
 pub struct Machine {
     pub id: InstanceId,
     pub state: InstanceState,
+    /// Only a group with no size tells.
+    pub launch: Option<RequestId>,
     /// It is being deleted, but the size still counts it.
     pub lingers: bool,
     /// The cloud never picks it to get down to the size.
@@ -69,6 +88,7 @@ impl Machine {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct State {
+    /// In a group with no size, how many machines stay.
     pub size: u32,
     /// Changes only when a request sets another size, since it is not known that anything else changes Azure's.
     pub etag: u64,

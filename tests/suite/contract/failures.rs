@@ -101,6 +101,9 @@ pub async fn a_stockout_holds_only_the_groups_that_launch_the_same_thing<B: Back
 
 pub async fn a_minimum_that_cannot_be_launched_is_cleaned_up_once<B: Backend>() {
     let (cloud, server, id) = serve::<B>(GroupSpec { min: 3, ..short(1, Shortage::Stockout).size(3) }).await;
+    if !B::KEEPS_SIZE {
+        server.increase(&id, 2).await.unwrap();
+    }
     server.clean_up(&id, &server.failed(&id, 2).await).await.unwrap();
     assert_eq!(server.target(&id).await, 1);
     server.written(&id).await;

@@ -23,6 +23,9 @@ use crate::support::Server;
 
 /// A cloud that the contract suite can run on.
 pub trait Backend: Sized {
+    /// Without a size, nothing is launched that we did not ask for.
+    const KEEPS_SIZE: bool = true;
+
     /// A cloud that has these groups. Machines boot, and operations end, by themselves within a second.
     async fn start(groups: &[GroupSpec]) -> Self;
 

@@ -5,16 +5,25 @@ use serde_json::{Map, Value, json};
 use super::{Backend, GroupSpec, Shape, Shortage, Truth};
 use crate::support::{Server, eventually};
 
-pub struct Sim<const LAUNCHES: bool = false>(Vec<GroupSpec>);
+pub struct Sim<const LAUNCHES: bool = false, const KEEPS_SIZE: bool = true>(Vec<GroupSpec>);
 
-impl<const LAUNCHES: bool> Backend for Sim<LAUNCHES> {
+impl<const LAUNCHES: bool, const KEEPS_SIZE: bool> Backend for Sim<LAUNCHES, KEEPS_SIZE> {
+    const KEEPS_SIZE: bool = KEEPS_SIZE;
+
     async fn start(groups: &[GroupSpec]) -> Self {
         Self(groups.to_vec())
     }
 
     fn entry(&self) -> Value {
         let (grow_by, groups) = (if LAUNCHES { "launch" } else { "resize" }, Vec::from_iter(self.0.iter().map(group)));
-        json!({"provider": "sim", "bootTime": "200ms", "growBy": grow_by, "groups": groups})
+        if KEEPS_SIZE {
+            return json!({"provider": "sim", "bootTime": "200ms", "growBy": grow_by, "groups": groups});
+        }
+        // The fleet's own tests give it minutes, on a paused clock.
+        json!({
+            "provider": "sim", "bootTime": "200ms", "groups": groups,
+            "keepsSize": false, "launchTime": "400ms", "readLag": "700ms", "parallel": 3,
+        })
     }
 
     fn env(&self) -> Vec<(String, String)> {

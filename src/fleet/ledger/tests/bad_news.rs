@@ -3,7 +3,7 @@
 use super::*;
 
 fn is_polled(case: &Scenario) -> bool {
-    case.ledger.poll_interval(case.now).is_some()
+    attention::poll_interval(&case.ledger, case.now).is_some()
 }
 
 #[test]
@@ -48,10 +48,12 @@ fn machines_that_vanish_while_the_size_stays_are_kept_until_they_do_so_twice() {
 }
 
 #[test]
-fn machines_that_vanish_with_their_capacity_go_at_once() {
+fn so_are_machines_that_vanish_with_their_capacity() {
     let mut case = Scenario::new(group(3, "a b c"));
-    case.read(group(1, "a"));
-    assert_eq!((case.shows(), is_polled(&case)), ("1: a".into(), false));
+    for shown in [("3: a b c".into(), true), ("1: a".into(), false)] {
+        case.read(group(1, "a"));
+        assert_eq!((case.shows(), is_polled(&case)), shown);
+    }
 }
 
 #[test]
@@ -59,17 +61,18 @@ fn a_size_below_the_machines_is_built_on_only_when_two_reads_agree() {
     let mut case = Scenario::new(group(4, "a b c d"));
     case.increase(1);
     for size in [0, 1] {
-        assert_eq!((case.write_after(group(size, "a b c d")), case.ledger.target()), (None, 5));
+        assert_eq!((case.write_after(group(size, "a b c d")), case.target()), (None, 5));
     }
     assert_eq!(case.write_after(group(1, "a b c d")), resize(1, 5));
 }
 
 #[test]
 fn an_entry_that_cannot_be_read_keeps_its_machine_and_the_size() {
-    let odd = |size, machines| failing(GroupState { unreadable: 1, ..group(size, machines) }, "first");
+    let odd = |size, machines| failing(with_unreadable(group(size, machines)), "first");
     let mut case = Scenario::new(failing(group(4, "a b c"), "first"));
     case.clean_up();
     for listed in ["a c", "a c", "a c", "a", "a"] {
+        case.wait(1);
         assert_eq!(case.write_after(odd(4, listed)), None);
     }
     assert_eq!(case.shows(), "3: a b 2+");
@@ -77,5 +80,5 @@ fn an_entry_that_cannot_be_read_keeps_its_machine_and_the_size() {
 
 #[test]
 fn an_entry_that_was_never_readable_opens_no_gap() {
-    assert_eq!(Scenario::new(failing(GroupState { unreadable: 1, ..group(2, "a") }, "old")).shows(), "2: a");
+    assert_eq!(Scenario::new(failing(with_unreadable(group(2, "a")), "old")).shows(), "2: a");
 }

@@ -11,7 +11,7 @@ fn a_repeated_delete_counts_once() {
     case.accept();
     for state in [group(3, "a b c"), group(2, "a- b c"), group(2, "a- b c"), group(2, "b c"), group(2, "b c")] {
         case.delete("a", NodeKind::Real).unwrap();
-        assert_eq!((case.write_after(state), case.ledger.target()), (None, 2));
+        assert_eq!((case.write_after(state), case.target()), (None, 2));
         case.wait(20);
     }
 }
@@ -84,18 +84,14 @@ fn an_unanswered_delete_that_could_count_twice_waits_out_the_lag() {
 }
 
 #[test]
-fn dropping_the_delete_of_a_machine_that_has_left_keeps_the_list_as_long_as_the_target() {
-    let drop_by_joining = |case: &mut Scenario| case.ledger.note_joined(&"a".into(), case.now);
-    for drop_delete in [drop_by_joining, |case: &mut Scenario| case.wait(300)] {
-        let mut case = Scenario::new(group(1, "a"));
-        let earlier = case.now;
-        case.wait(1);
-        case.read(group(1, "a"));
-        case.delete("a", NodeKind::Unregistered).unwrap();
-        case.ledger.observe(group(1, "a-"), earlier, case.now);
-        drop_delete(&mut case);
-        assert_eq!(case.shows(), "1: a- 1+");
-    }
+fn an_unanswered_delete_that_is_harmless_to_repeat_goes_again_once_a_read_still_lists_its_machine() {
+    let mut case = Scenario::new(batching(group(2, "a b")));
+    case.delete("a b", NodeKind::Real).unwrap();
+    case.write_after(batching(group(2, "a b")));
+    case.answer(Err(error(ErrorKind::Unknown)));
+    case.read(batching(group(1, "a- b")));
+    case.wait(1);
+    assert_eq!((case.write_after(batching(group(1, "a- b"))), case.shows()), (delete("b"), "0: a- b-".into()));
 }
 
 #[test]
@@ -120,8 +116,8 @@ fn growth_whose_read_fails_gives_up_its_turn() {
     case.increase(1);
     case.write_after(group(2, "a b"));
     case.accept();
-    assert_eq!(case.ledger.next_step(None, case.now), Step::Read { with_launches: false });
-    let step = case.ledger.next_step(Some(Basis::unusable(case.now)), case.now);
+    assert_eq!(case.next_step(None), Step::Read { with_activity: false });
+    let step = case.next_step(Some(Basis::unusable(case.now)));
     assert!(matches!(step, Step::Write(Write { action: Action::Delete(_), .. })), "{step:?}");
 }
 
@@ -152,13 +148,13 @@ fn a_batch_that_fails_is_halved_until_the_machine_at_fault_is_alone() {
             let Some(Action::Delete(ids)) = case.write_after(all()) else { panic!("no delete") };
             case.answer(if ids.contains(&"c".into()) { Err(error(kind)) } else { Ok(followed()) });
         }
-        assert_eq!(case.ledger.journal.size(), 1, "{kind:?}");
+        assert_eq!(case.ledger.record.deletes.made, 3, "{kind:?}");
     }
 }
 
 #[test]
 fn each_machine_of_a_delete_has_its_own_outcome() {
-    let once_only = |state| GroupState { style: Style { delete_batch: 9, ..Style::default() }, ..state };
+    let once_only = |state| GroupState { habits: Habits { delete_batch: 9, ..Habits::default() }, ..state };
     let mut case = Scenario::new(once_only(group(5, "a b c d e")));
     case.delete("a b c d", NodeKind::Real).unwrap();
     case.write_after(once_only(group(5, "a b c d e")));
@@ -170,6 +166,7 @@ fn each_machine_of_a_delete_has_its_own_outcome() {
     assert_eq!((case.abandoned(), case.shows()), ("b".into(), "2: a- b c- d- e".into()));
     assert_eq!(case.write_after(once_only(group(4, "b c d e"))), delete("c"));
     case.accept();
+    case.read(once_only(group(2, "b e")));
     assert_eq!((case.write_after(once_only(group(2, "b e"))), case.ledger.has_work()), (None, false));
 }
 

@@ -20,18 +20,18 @@ fn an_increase_adds_to_the_machines_unless_a_surge_accounts_for_all_that_are_abo
     for (size, surge, target) in [(2, 0, 5), (2, 2, 5), (2, 3, 2), (0, 9, 5)] {
         let state = || surging(group(size, "a b c+ d+ e+"), surge);
         let mut case = Scenario::new(state());
-        assert_eq!(case.ledger.target(), target);
+        assert_eq!(case.target(), target);
         case.increase(1);
         assert_eq!(write_after_two(&mut case, state()), resize(size, target + 1));
         case.accept();
-        assert_eq!(case.ledger.target(), target + 1);
+        assert_eq!(case.target(), target + 1);
     }
 }
 
 #[test]
 fn a_terminate_is_followed_at_once_by_a_read_and_the_size_is_raised_for_a_replacement() {
     let mut case = terminated(group(2, "a b"));
-    assert_eq!(case.ledger.next_step(None, case.now), Step::Read { with_launches: false });
+    assert_eq!(case.next_step(None), Step::Read { with_activity: false });
     assert_eq!(write_after_two(&mut case, group(1, "a- b c+")), resize(1, 2));
 }
 
@@ -64,7 +64,7 @@ fn deletes_wait_while_a_raise_may_be_needed() {
     let mut case = terminated(group(3, "a b c"));
     case.delete("b", NodeKind::Real).unwrap();
     case.read(group(2, "a- b c d+"));
-    assert_eq!(case.ledger.next_step(None, case.now), Step::Read { with_launches: false });
+    assert_eq!(case.next_step(None), Step::Read { with_activity: false });
     assert_eq!(case.write_after(group(2, "a- b c d+")), resize(2, 3));
 }
 
@@ -83,13 +83,13 @@ fn a_size_of_ours_is_known_as_such_even_if_reads_first_show_the_raise_that_it_ov
 fn on_a_slow_cloud_neither_a_poll_nor_the_question_about_a_surge_keeps_the_size_from_being_raised() {
     let (mut case, state) = (terminated(group(2, "a b")), || group(1, "a- b c+"));
     let basis = case.ledger.observe(state(), case.now, case.now);
-    assert_eq!(case.ledger.next_step(Some(basis), case.now), Step::Read { with_launches: true });
-    assert_eq!(case.ledger.poll_interval(case.now), None);
+    assert_eq!(case.next_step(Some(basis)), Step::Read { with_activity: true });
+    assert_eq!(attention::poll_interval(&case.ledger, case.now), None);
 
     let began = case.now;
     case.wait(6);
     let basis = case.ledger.observe(state(), began, case.now);
-    assert_eq!(case.ledger.next_step(Some(basis), case.now), Step::Read { with_launches: false });
-    assert!(case.ledger.poll_interval(case.now).is_some());
-    assert_eq!(case.write_after(GroupState { launches: None, ..state() }), resize(1, 2));
+    assert_eq!(case.next_step(Some(basis)), Step::Read { with_activity: false });
+    assert!(attention::poll_interval(&case.ledger, case.now).is_some());
+    assert_eq!(case.write_after(with_size(state(), |size| size.activity = None)), resize(1, 2));
 }

@@ -44,7 +44,7 @@ fn a_failure_outlives_capacity_that_the_cloud_takes_back_before_or_after_it() {
         }
         case.end_operation(Progress::Failed(stockout()));
         case.read(batching(group(1, "a")));
-        assert_eq!((case.ledger.target(), case.causes(), case.bounds()), (2, vec![stockout().to_string()], (0, 1)));
+        assert_eq!((case.target(), case.causes(), case.bounds()), (2, vec![stockout().to_string()], (0, 1)));
     }
 }
 
@@ -73,8 +73,8 @@ fn capacity_is_given_back_only_once_the_cloud_has_no_machine_to_pick() {
     case.clean_up();
     case.wait(3600);
     assert_eq!((case.write_after(failing(group(3, "a"), "first")), case.ledger.has_work()), (None, false));
-    let partly = GroupState { protected: 1, ..group(3, "a b+") };
-    assert_eq!((case.write_after(partly), case.ledger.written_off()), (None, 1));
+    let partly = with_size(group(3, "a b+"), |size| size.protected = 1);
+    assert_eq!((case.write_after(partly), written_off(&case.ledger.record)), (None, 1));
     case.delete("a b", NodeKind::Real).unwrap();
     for (size, machines) in [(3, "a b+"), (2, "b+")] {
         assert_eq!(case.write_after(group(size, machines)), delete(&machines[..1]));
@@ -85,7 +85,7 @@ fn capacity_is_given_back_only_once_the_cloud_has_no_machine_to_pick() {
 
 #[test]
 fn a_cloud_that_gives_up_only_on_everything_is_told_to_once_nothing_is_waited_for() {
-    let bulk = || GroupState { lowering: Lowering::OnlyToZero, ..launching(resizing(group(2, "")), 2) };
+    let bulk = || with_size(launching(resizing(group(2, "")), 2), |size| size.lowering = Lowering::OnlyToZero);
     let mut case = Scenario::new(bulk());
     for expected in [None, resize(2, 0)] {
         case.ledger.decrease(1, case.now);
@@ -112,7 +112,8 @@ fn nothing_is_given_back_on_such_a_list_even_if_the_size_has_fallen_by_as_much()
 
 #[test]
 fn what_cannot_be_given_back_is_written_off_and_reused_first() {
-    let floored = |machines| failing(GroupState { lowering: Lowering::DownTo(3), ..protected(3, machines) }, "first");
+    let floored =
+        |machines| failing(with_size(protected(3, machines), |size| size.lowering = Lowering::DownTo(3)), "first");
     let mut case = two_failed();
     case.clean_up();
     assert_eq!((case.write_after(floored("a")), case.shows()), (None, "1: a".into()));
@@ -123,7 +124,7 @@ fn what_cannot_be_given_back_is_written_off_and_reused_first() {
     case.increase(1);
     assert_eq!(case.write_after(floored("a b")), resize(3, 3));
     case.accept();
-    case.wait(58);
+    case.wait(57);
     assert_eq!(case.shows(), "3: a b 3+");
     case.wait(1);
     assert_eq!(case.shows(), "3: a b 3!");
@@ -137,9 +138,8 @@ fn an_earlier_failure_is_not_blamed_on_a_later_increase() {
     case.write_after(failing(group(3, "a"), "first"));
     case.accept();
     case.read(failing(group(4, "a"), "first"));
-    let mut old = failing(group(4, "a"), "unseen");
-    old.launches.as_mut().unwrap().failed.as_mut().unwrap().age = Duration::from_secs(60);
-    case.read(old);
+    let old = FailedLaunch { id: "unseen".into(), age: Duration::from_secs(60), failure: stockout() };
+    case.read(with_activity(group(4, "a"), Activity { failed: Some(old), ..Activity::default() }));
     assert_eq!(case.shows(), "4: a 1! 2! 3+");
     case.read(failing(group(4, "a"), "second"));
     assert_eq!(case.shows(), "4: a 1! 2! 3!");
@@ -149,7 +149,7 @@ fn an_earlier_failure_is_not_blamed_on_a_later_increase() {
 fn a_hold_ends_by_time_alone_and_leaves_all_or_nothing_bounds() {
     let mut case = two_failed();
     assert_eq!(case.bounds(), (0, 1));
-    assert_eq!(case.ledger.standing(true, case.now).bounds.max, 50);
+    assert_eq!(case.ledger.report().standing(true, case.now).bounds.max, 50);
     case.read(group(3, "a b c"));
     case.wait(179);
     assert!(matches!(case.try_increase(1), Err(Refusal::Held { .. })));
@@ -166,7 +166,7 @@ fn a_failure_that_we_did_not_ask_for_starts_no_hold() {
 #[test]
 fn a_node_that_has_joined_gets_no_error_and_survives_a_clean_up() {
     let mut case = Scenario::new(group(1, "a!"));
-    case.ledger.note_joined(&"a".into(), case.now);
+    case.joins("a");
     case.delete("a", NodeKind::CreateError).unwrap();
     assert_eq!((case.write_after(group(1, "a!")), case.shows()), (None, "1: a".into()));
     case.wait(120);
@@ -177,7 +177,7 @@ fn a_node_that_has_joined_gets_no_error_and_survives_a_clean_up() {
 fn a_clean_up_looks_again_and_spares_a_machine_that_came_up() {
     let mut case = Scenario::new(batching(group(2, "a! b!")));
     case.clean_up();
-    assert_eq!((case.ledger.target(), case.ledger.next_step(None, case.now)), (0, Step::Read { with_launches: false }));
+    assert_eq!((case.target(), case.next_step(None)), (0, Step::Read { with_activity: false }));
     assert_eq!((case.write_after(batching(group(2, "a b!"))), case.shows()), (delete("b"), "1: a b-".into()));
 }
 
@@ -216,7 +216,7 @@ fn a_machine_that_joins_while_its_delete_waits_is_spared() {
     let mut case = Scenario::new(group(3, "a b! c"));
     for (machine, kind) in [("a", NodeKind::Unregistered), ("b", NodeKind::CreateError), ("c", NodeKind::Real)] {
         case.delete(machine, kind).unwrap();
-        case.ledger.note_joined(&machine.into(), case.now);
+        case.joins(machine);
     }
     assert_eq!(case.shows(), "2: a b c-");
 }
@@ -240,11 +240,12 @@ fn growth_that_was_preempted_fails_if_nothing_launches() {
 
 #[test]
 fn a_group_that_we_cannot_handle_is_pinned_and_keeps_its_promises() {
-    let unfit = || GroupState { unfit: Some(Failure::new(FailureKind::Other, "Odd", "mend it")), ..group(2, "a b") };
+    let mut unfit = group(2, "a b");
+    unfit.restrictions.unfit = Some(Failure::new(FailureKind::Other, "Odd", "mend it"));
     let mut case = Scenario::new(group(2, "a b"));
     case.increase(1);
     case.delete("a", NodeKind::Real).unwrap();
-    assert_eq!((case.write_after(unfit()), case.causes()), (delete("a"), vec!["Odd: mend it".into()]));
+    assert_eq!((case.write_after(unfit), case.causes()), (delete("a"), vec!["Odd: mend it".into()]));
     case.clean_up();
     assert_eq!(case.bounds(), (1, 1));
     assert!(case.try_increase(1).is_err() && case.delete("b", NodeKind::Real).is_err());
@@ -271,7 +272,7 @@ fn at_least_half_of_what_fits_under_a_quota_is_found_in_a_few_tries() {
 #[test]
 fn an_all_or_nothing_increase_is_left_whole() {
     let mut case = Scenario::new(batching(group(0, "")));
-    case.ledger.increase(4, 0, true, Duration::ZERO, case.now).unwrap();
+    case.ledger.increase(4, 0, true, case.now);
     case.write_after(batching(group(0, "")));
     case.answer(Err(error(ErrorKind::Refused(FailureKind::Limit))));
     assert_eq!((case.write_after(batching(group(0, ""))), case.causes().len()), (None, 4));

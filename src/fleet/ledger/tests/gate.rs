@@ -30,19 +30,19 @@ fn a_scale_up_that_was_inherited_is_watched_until_it_settles() {
     let mut case = Scenario::new(group(1, "a"));
     case.wait(3600);
     case.read(group(2, "a b+"));
-    assert_eq!(case.ledger.poll_interval(case.now), None);
+    assert_eq!(attention::poll_interval(&case.ledger, case.now), None);
     case.ledger.take_over(case.now, case.now);
     case.read(group(2, "a b+"));
-    assert_eq!(case.ledger.poll_interval(case.now), Some(Duration::from_secs(12)));
+    assert_eq!(attention::poll_interval(&case.ledger, case.now), Some(Duration::from_secs(12)));
     case.read(group(2, "a b"));
-    assert_eq!(case.ledger.poll_interval(case.now), None);
+    assert_eq!(attention::poll_interval(&case.ledger, case.now), None);
 }
 
 #[test]
 fn a_size_needs_a_fresh_read_unless_it_is_conditional() {
     let mut case = Scenario::new(group(2, "a b"));
     case.increase(1);
-    assert_eq!(case.ledger.next_step(None, case.now), Step::Read { with_launches: false });
+    assert_eq!(case.next_step(None), Step::Read { with_activity: false });
     assert_eq!(case.write_after_slow_read(group(2, "a b"), 6), None);
     assert_eq!(case.write_after_slow_read(group(2, "a b"), 5), resize(2, 3));
 

@@ -5,15 +5,15 @@ use super::*;
 /// With this many machines in the zones `x`, `y` and so on.
 fn zoned(state: GroupState, machines: &[u32]) -> GroupState {
     let zones = ["x", "y", "z"].into_iter().map(String::from).zip(machines.iter().copied()).collect();
-    let style = Style { growth: Growth::Launched { batch: 100 }, ..Style::default() };
-    GroupState { zones, style, bounds: Bounds { min: 0, max: 9000 }, ..state }
+    let launching = Some(Launching { batch: 100, zones, answers_at_once: true });
+    with_size(GroupState { launching, bounds: Bounds { min: 0, max: 9000 }, ..state }, |size| size.is_fallback = true)
 }
 
 /// Answers launches until none is left to make, and gives them as `x2`. `stock` says how many a zone has.
 fn launch(case: &mut Scenario, stock: impl Fn(&str) -> (u32, FailureKind)) -> String {
     let mut orders = Vec::new();
-    while let Step::Write(Write { id, action: Action::Create(order), .. }) = case.step() {
-        let zone = order.zone.unwrap();
+    while let Step::Write(Write { id, action: Action::Launch(order), .. }) = case.step() {
+        let (zone, id) = (order.zone.unwrap(), id.as_u64_pair().1 as u32);
         let (left, shortage) = stock(&zone);
         let created = (0..order.count.min(left)).map(|n| format!("{zone}{id}.{n}").into()).collect();
         let not_created = vec![error(ErrorKind::Refused(shortage)); order.count.saturating_sub(left) as usize];
@@ -41,7 +41,7 @@ fn what_one_zone_cannot_launch_goes_to_the_others_and_holds_nothing() {
     let mut case = Scenario::new(zoned(group(0, ""), &[0, 0, 0]));
     case.increase(6);
     assert_eq!(launch(&mut case, |zone| (if zone == "x" { 1 } else { 9 }, FailureKind::Stockout)), "x2 y3 z2");
-    assert_eq!((case.causes().len(), case.ledger.target(), case.try_increase(3)), (0, 6, Ok(())));
+    assert_eq!((case.causes().len(), case.target(), case.try_increase(3)), (0, 6, Ok(())));
     assert!(launch(&mut case, plenty).starts_with('x'));
 }
 
@@ -56,7 +56,7 @@ fn a_launch_fails_once_every_zone_has_and_is_a_stockout_only_if_each_was() {
         case.increase(3);
         let stock = |zone: &str| if zone == "y" { (0, in_y) } else { (1, FailureKind::Stockout) };
         assert_eq!((launch(&mut case, stock), case.shows()), ("x2 y2".into(), "3: x1.0+ 2! 3!".into()));
-        assert_eq!(case.ledger.standing(false, case.now).hold.unwrap().cause.kind(), held_for);
+        assert_eq!(case.ledger.report().standing(false, case.now).hold.unwrap().cause.kind(), held_for);
     }
 }
 
@@ -86,12 +86,12 @@ fn a_launch_that_is_refused_and_not_for_a_shortage_becomes_a_size() {
     for answer in [Err(refusal), Err(error(ErrorKind::Denied)), Err(error(ErrorKind::NotFound)), of_each] {
         for launches_only in [false, true] {
             let mut case = Scenario::new(empty());
-            case.ledger.set_rules(Rules { launches_only, ..Rules::default() });
+            case.ledger.rules = Rules { launches_only, ..Rules::default() };
             case.increase(2);
             case.write_after(empty());
             case.answer(answer.clone());
             let expected = if launches_only { (None, 2) } else { (resize(0, 2), 0) };
-            assert_eq!((case.write_after(empty()), case.causes().len()), expected, "{answer:?}");
+            assert_eq!((case.write_after(empty()), case.causes().len()), expected, "{:?}", answer.as_ref().err());
         }
     }
 }
@@ -108,8 +108,6 @@ fn a_launch_whose_answer_is_lost_and_whose_repeat_is_denied_fails_since_it_might
     assert_eq!(case.write_after(empty()), None);
     case.wait(30);
     assert_eq!((case.write_after(empty()), case.causes().len()), (None, 2));
-    case.increase(1);
-    assert_eq!(case.write_after(empty()), resize(0, 1));
 }
 
 #[test]
@@ -141,7 +139,7 @@ fn what_was_retired_during_a_partial_launch_is_not_launched_elsewhere() {
     case.ledger.decrease(2, case.now);
     let not_created = vec![error(ErrorKind::Refused(FailureKind::Stockout)); 2];
     case.answer(Ok(Accepted { created: vec!["x".to_owned().into()], not_created, ..Accepted::default() }));
-    assert_eq!((launch(&mut case, plenty), case.ledger.target(), case.causes().len()), (String::new(), 10, 0));
+    assert_eq!((launch(&mut case, plenty), case.target(), case.causes().len()), (String::new(), 10, 0));
 }
 
 #[test]
@@ -161,7 +159,7 @@ fn the_first_launch_after_a_denial_has_a_zone_and_waits_for_a_size_that_may_land
     }
     case.wait(15);
     case.increase(1);
-    assert_eq!((launch(&mut case, plenty), case.ledger.fallback()), (String::new(), None));
+    assert_eq!((launch(&mut case, plenty), case.fallback()), (String::new(), None));
     case.wait(15);
     assert_eq!(launch(&mut case, plenty), "x1");
 }
@@ -181,7 +179,7 @@ fn a_group_that_is_denied_launching_grows_by_its_size_and_asks_again_later() {
     case.write_after(zoned(group(0, ""), &[0, 0]));
     case.answer(Err(error(ErrorKind::Denied)));
     assert_eq!(case.write_after(zoned(group(0, ""), &[0, 0])), resize(0, 4));
-    assert_eq!(case.ledger.fallback(), Some("Code: message"));
+    assert_eq!(case.fallback(), Some("Code: message"));
     case.accept();
     case.wait(3600);
     case.read(zoned(group(4, "a b c d"), &[2, 2]));
@@ -232,5 +230,31 @@ fn once_the_size_has_followed_someone_who_lowers_it_is_left_to() {
         launch(&mut case, plenty);
         assert_eq!(case.write_after(zoned(group(size, listed), &[1])), None);
     }
-    assert_eq!(case.ledger.fallback(), None);
+    assert_eq!(case.fallback(), None);
+}
+
+#[test]
+fn the_machines_of_a_partial_launch_whose_answer_is_lost_count_once() {
+    for (size, shown) in [(3, "4: a b c 3!"), (1, "6: a b c 4! 5! 3!")] {
+        let mut case = Scenario::new(zoned(group(1, "a"), &[1]));
+        case.increase(3);
+        case.step();
+        case.answer(Err(error(ErrorKind::Unknown)));
+        case.read(zoned(group(size, "a b c"), &[3]));
+        assert_eq!(case.shows(), "4: a b c 3+");
+        case.wait(30);
+        case.read(zoned(group(size, "a b c"), &[3]));
+        assert_eq!(case.shows(), shown, "machines that the size did not rise for are not of the launch");
+    }
+}
+
+#[test]
+fn a_run_of_launches_hides_no_loss() {
+    let mut case = Scenario::new(zoned(group(3, "a b c"), &[3]));
+    for (size, machines) in [(2, "a x1.0"), (3, "a x1.0 x2.0")] {
+        case.increase(1);
+        launch(&mut case, plenty);
+        case.read(zoned(group(size, machines), &[size]));
+    }
+    assert_eq!(case.shows(), "3: a x1.0 x2.0");
 }

@@ -1,13 +1,16 @@
 //! The ledger alone, with time as a number and the cloud as a few lines of text.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
 use super::*;
-use crate::cloud::{
-    Accepted, Bounds, CloudError, ErrorKind, FailedLaunch, FailureKind, GroupState, Growth, Instance, InstanceId,
-    InstanceState, Launches, Lowering, Operation, Progress, Style,
+use crate::{
+    cloud::{
+        Accepted, Activity, Bounds, CloudError, ErrorKind, FailedLaunch, Failure, FailureKind, GroupState, Habits,
+        Instance, InstanceId, InstanceState, Launching, Lowering, MachineList, Operation, Progress, RequestId, Size,
+    },
+    fleet::{attention, refusal::Refusal},
 };
 
 mod bad_news;
@@ -18,63 +21,82 @@ mod gate;
 mod launching;
 mod orphans;
 mod reading;
+mod sizeless;
 mod writing;
 
-/// Machines are words: `a` is running, `a+` creating, `a-` deleting and `a!` a failed launch.
-fn group(size: u32, machines: &str) -> GroupState {
-    let instance = |word: &str| Instance {
-        id: word.trim_end_matches(['+', '-', '!']).into(),
-        state: match word.chars().last() {
+/// Machines are words: `a` is running, `a+` creating, `a-` deleting and `a!` a failed launch. `a@2` is of our second
+/// write.
+fn list(machines: &str) -> Option<MachineList> {
+    let instance = |word: &str| {
+        let (word, launch) = word.split_once('@').map_or((word, None), |(word, n)| (word, n.parse().ok().map(write)));
+        let state = match word.chars().last() {
             Some('+') => InstanceState::Creating,
             Some('-') => InstanceState::Deleting,
             Some('!') => InstanceState::Failed(stockout()),
             _ => InstanceState::Running,
-        },
+        };
+        Instance { id: word.trim_end_matches(['+', '-', '!']).into(), state, launch }
     };
-    let (instances, launches) = (Some(machines.split_whitespace().map(instance).collect()), Some(Launches::default()));
-    GroupState {
-        size,
-        instances,
-        launches,
-        bounds: Bounds { min: 0, max: 50 },
-        lowering: Lowering::DownTo(0),
-        ..GroupState::default()
-    }
+    Some(MachineList { instances: machines.split_whitespace().map(instance).collect(), ..MachineList::default() })
+}
+
+/// The id of a scenario's first write, its second, and so on.
+fn write(number: u128) -> RequestId {
+    uuid::Builder::from_random_bytes(number.to_be_bytes()).into_uuid()
+}
+
+/// One that grows by a size with no condition, as on AWS.
+fn group(size: u32, machines: &str) -> GroupState {
+    let activity = Some(Activity::default());
+    let size = Some(Size { machines: size, lowering: Lowering::DownTo(0), activity, ..Size::default() });
+    GroupState { size, machines: list(machines), bounds: Bounds { min: 0, max: 50 }, ..GroupState::default() }
+}
+
+fn with_size(mut state: GroupState, change: impl FnOnce(&mut Size)) -> GroupState {
+    change(state.size.as_mut().unwrap());
+    state
+}
+
+fn with_activity(state: GroupState, activity: Activity) -> GroupState {
+    with_size(state, |size| size.activity = Some(activity))
+}
+
+fn with_unreadable(mut state: GroupState) -> GroupState {
+    state.machines.as_mut().unwrap().unreadable = 1;
+    state
 }
 
 /// As [`group`], with every machine protected from scale-in.
 fn protected(size: u32, machines: &str) -> GroupState {
     let staying = machines.split_whitespace().filter(|word| !word.ends_with('-'));
-    GroupState { protected: staying.count() as u32, ..group(size, machines) }
+    with_size(group(size, machines), |size| size.protected = staying.count() as u32)
 }
 
 fn surging(state: GroupState, surge: u32) -> GroupState {
-    GroupState { launches: Some(Launches { surge, ..Launches::default() }), ..state }
-}
-
-fn batching(state: GroupState) -> GroupState {
-    let style = Style { growth: Growth::Conditional, delete_batch: 10, delete_is_repeatable: true };
-    GroupState { style, lowering: Lowering::Never, ..state }
+    with_activity(state, Activity { surge, ..Activity::default() })
 }
 
 /// Grows by a size with no condition, in an operation.
 fn resizing(state: GroupState) -> GroupState {
-    let state = batching(state);
-    GroupState { style: Style { growth: Growth::Absolute, ..state.style }, ..state }
+    let habits = Habits { delete_batch: 10, delete_is_repeatable: true, ..Habits::default() };
+    with_size(GroupState { habits, ..state }, |size| size.lowering = Lowering::Never)
+}
+
+fn batching(state: GroupState) -> GroupState {
+    with_size(resizing(state), |size| size.is_conditional = true)
 }
 
 fn naming(state: GroupState) -> GroupState {
-    let state = batching(state);
-    GroupState { style: Style { growth: Growth::Named { batch: 2 }, ..state.style }, ..state }
+    GroupState { launching: Some(Launching { batch: 2, ..Launching::default() }), ..resizing(state) }
 }
 
 fn failing(state: GroupState, attempt: &str) -> GroupState {
     let failed = Some(FailedLaunch { id: attempt.into(), age: Duration::ZERO, failure: stockout() });
-    GroupState { launches: Some(Launches { failed, ..Launches::default() }), ..state }
+    with_activity(state, Activity { failed, ..Activity::default() })
 }
 
 fn launching(state: GroupState, under_way: u32) -> GroupState {
-    GroupState { launches: Some(Launches { under_way, ..Launches::default() }), ..state }
+    with_activity(state, Activity { under_way, ..Activity::default() })
 }
 
 fn stockout() -> Failure {
@@ -86,7 +108,19 @@ fn error(kind: ErrorKind) -> CloudError {
 }
 
 fn followed() -> Accepted {
-    Accepted { operation: Some(Operation { handle: String::new(), retry_after: None }), ..Accepted::default() }
+    struct Unasked;
+
+    #[async_trait::async_trait]
+    impl Operation for Unasked {
+        async fn progress(&self) -> Result<Progress, CloudError> {
+            panic!("the ledger does no I/O")
+        }
+    }
+    Accepted { operation: Some(Arc::new(Unasked)), ..Accepted::default() }
+}
+
+fn created(ids: &str) -> Accepted {
+    Accepted { created: ids.split_whitespace().map(InstanceId::from).collect(), ..Accepted::default() }
 }
 
 fn resize(from: u32, to: u32) -> Option<Action> {
@@ -94,7 +128,7 @@ fn resize(from: u32, to: u32) -> Option<Action> {
 }
 
 fn create(action: Option<Action>) -> Option<u32> {
-    if let Action::Create(order) = action? { Some(order.count) } else { None }
+    if let Action::Launch(order) = action? { Some(order.count) } else { None }
 }
 
 fn throttled(seconds: u64) -> CloudError {
@@ -109,7 +143,7 @@ fn delete(ids: &str) -> Option<Action> {
 struct Scenario {
     ledger: Ledger,
     now: Instant,
-    last_write: WriteId,
+    last_write: RequestId,
     last_call: CallId,
     requester: RequesterId,
 }
@@ -119,22 +153,23 @@ impl Scenario {
         let now = Instant::now();
         let ledger = Ledger::new(
             PlaceholderIds::new("g", 7, 1),
+            0,
             Rules { capacity_hold: Duration::from_mins(3), ..Rules::default() },
             now,
         );
-        let mut case = Self { ledger, now, last_write: 0, last_call: 0, requester: 0 };
+        let mut case = Self { ledger, now, last_write: write(0), last_call: 0, requester: 0 };
         case.read(state);
         case
     }
 
     fn wait(&mut self, seconds: u64) {
         self.now += Duration::from_secs(seconds);
-        self.ledger.expire(self.now);
+        self.ledger.tidy(self.now);
     }
 
-    /// Says whether the read was trusted.
+    /// Says whether the read was current.
     fn read(&mut self, state: GroupState) -> bool {
-        self.ledger.observe(state, self.now, self.now).trust == Trust::Trusted
+        self.ledger.observe(state, self.now, self.now).is_current
     }
 
     /// The write that would go out straight after this read.
@@ -146,19 +181,25 @@ impl Scenario {
         let began = self.now;
         self.wait(seconds);
         let basis = self.ledger.observe(state, began, self.now);
-        let Step::Write(write) = self.ledger.next_step(Some(basis), self.now) else { return None };
-        self.last_write = write.id;
-        Some(write.action)
+        if let Step::Write(write) = self.next_step(Some(basis)) { Some(write.action) } else { None }
     }
 
     /// The next step that needs no read, if the read that follows a write fails.
     fn step(&mut self) -> Step {
-        self.ledger.next_step(Some(Basis::unusable(self.now)), self.now)
+        self.next_step(Some(Basis::unusable(self.now)))
+    }
+
+    fn next_step(&mut self, basis: Option<Basis>) -> Step {
+        let step = self.ledger.next_step(basis, self.now);
+        if let Step::Write(write) = &step {
+            self.last_write = write.id;
+        }
+        step
     }
 
     fn answer(&mut self, answer: Result<Accepted, CloudError>) {
         self.wait(1);
-        self.ledger.write_ended(answer.as_ref(), self.now);
+        self.ledger.write_ended(self.last_write, answer.as_ref(), self.now);
         self.wait(1);
     }
 
@@ -175,19 +216,33 @@ impl Scenario {
     }
 
     fn try_increase(&mut self, delta: u32) -> Result<(), Refusal> {
-        self.ledger.increase(delta, self.requester, false, Duration::ZERO, self.now)
+        self.ledger.report().check_increase(delta, Duration::ZERO, self.now)?;
+        self.ledger.increase(delta, self.requester, false, self.now);
+        Ok(())
+    }
+
+    fn target(&self) -> u32 {
+        self.ledger.report().target()
+    }
+
+    fn joins(&mut self, id: &str) {
+        self.ledger.note_joined(&id.into(), None, self.now);
+    }
+
+    fn fallback(&self) -> Option<&str> {
+        self.ledger.size.as_ref()?.fallback.reason()
     }
 
     /// A delete whose caller is still waiting.
     fn call(&mut self, ids: &str, kind: NodeKind) -> Result<CallId, Refusal> {
-        let nodes: Vec<_> = ids.split_whitespace().map(|id| Doomed { id: id.into(), kind }).collect();
+        let nodes: Vec<_> = ids.split_whitespace().map(|id| NamedNode { id: id.into(), kind }).collect();
         self.last_call += 1;
         self.ledger.delete(&nodes, (self.last_call, self.requester), Duration::ZERO, self.now).map(|()| self.last_call)
     }
 
     /// A delete that is answered at once.
     fn delete(&mut self, ids: &str, kind: NodeKind) -> Result<(), Refusal> {
-        self.call(ids, kind).map(|call| self.ledger.answer_ok(call))
+        self.call(ids, kind).map(|call| self.ledger.record.deletes.promise(call))
     }
 
     /// The machines whose deletes have been given up since this was last asked.
@@ -199,11 +254,11 @@ impl Scenario {
 
     /// Each failed instance's code and message.
     fn causes(&self) -> Vec<String> {
-        self.ledger.instances(self.now).filter_map(|listed| Some(listed.failure?.to_string())).collect()
+        self.ledger.report().instances(self.now).filter_map(|listed| Some(listed.failure?.to_string())).collect()
     }
 
     fn failed_ids(&self) -> String {
-        let failed = self.ledger.instances(self.now).filter(|listed| listed.failure.is_some());
+        let failed = self.ledger.report().instances(self.now).filter(|listed| listed.failure.is_some());
         failed.map(|listed| listed.id.as_str().to_owned()).collect::<Vec<_>>().join(" ")
     }
 
@@ -222,11 +277,11 @@ impl Scenario {
             };
             format!(" {}{mark}", listed.id.as_str().trim_start_matches("outrigger://g/7-"))
         };
-        format!("{}:{}", self.ledger.target(), self.ledger.instances(self.now).map(word).collect::<String>())
+        format!("{}:{}", self.target(), self.ledger.report().instances(self.now).map(word).collect::<String>())
     }
 
     fn bounds(&self) -> (u32, u32) {
-        let Bounds { min, max } = self.ledger.standing(false, self.now).bounds;
+        let Bounds { min, max } = self.ledger.report().standing(false, self.now).bounds;
         (min, max)
     }
 }

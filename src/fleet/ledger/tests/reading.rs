@@ -50,7 +50,7 @@ fn a_size_that_shows_only_some_of_a_delete_is_not_believed() {
     case.write_after(batching(group(4, "a b c d")));
     case.answer(Ok(followed()));
     case.increase(1);
-    assert_eq!((case.write_after(batching(group(3, "a b- c- d-"))), case.ledger.target()), (None, 2));
+    assert_eq!((case.write_after(batching(group(3, "a b- c- d-"))), case.target()), (None, 2));
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn growth_that_a_slow_operation_has_yet_to_apply_is_not_forgotten() {
     case.answer(Ok(followed()));
     case.wait(120);
     case.increase(1);
-    assert_eq!((case.write_after(group(1, "a")), case.ledger.target()), (None, 4));
+    assert_eq!((case.write_after(group(1, "a")), case.target()), (None, 4));
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_read_that_overlaps_a_write_does_not_count_it_twice() {
     case.read(group(3, "a"));
     assert_eq!(case.shows(), "3: a 1+ 2+");
     case.accept();
-    assert_eq!(case.ledger.observe(group(0, ""), began, case.now).trust, Trust::Stale);
+    assert!(!case.ledger.observe(group(0, ""), began, case.now).is_current);
     assert_eq!(case.shows(), "3: a 1+ 2+");
 }
 
@@ -108,7 +108,7 @@ fn a_slow_read_is_not_believed_after_a_later_one_even_if_that_was_stale() {
     case.wait(25);
     assert!(!case.read(batching(group(1, "a- b- c- d"))));
     let basis = case.ledger.observe(batching(group(4, "a- b- c d")), slow_read_began, case.now);
-    assert_eq!((basis.trust, case.ledger.target()), (Trust::Stale, 1));
+    assert_eq!((basis.is_current, case.target()), (false, 1));
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn promises_expire_but_only_on_a_read() {
     assert_eq!(case.shows(), "1: a b-");
     case.read(group(2, "a b"));
     assert_eq!(case.shows(), "2: a b");
-    assert!(!case.ledger.has_promises());
+    assert!(!case.ledger.has_work() && case.ledger.record.writes.iter().next().is_none());
     assert_eq!(case.abandoned(), "b");
 }
 
@@ -152,7 +152,7 @@ fn an_unread_group_freezes_until_it_is_read() {
 #[test]
 fn only_real_nodes_teach_their_spelling_and_writes_keep_the_clouds() {
     let mut case = Scenario::new(group(2, "Prod-a Prod-b"));
-    case.ledger.note_joined(&"prod-a".into(), case.now);
+    case.joins("prod-a");
     case.delete("PROD-B", NodeKind::CreateError).unwrap();
     case.read(group(2, "PROD-a Prod-b"));
     assert_eq!(case.shows(), "2: prod-a Prod-b");
@@ -164,10 +164,10 @@ fn only_real_nodes_teach_their_spelling_and_writes_keep_the_clouds() {
 #[test]
 fn vague_states_are_read_by_what_came_before() {
     let showing = |state: InstanceState| {
-        let instances = ["a", "b", "new"].map(|id| Instance { id: id.into(), state: state.clone() }).into();
-        let instances = Some(instances);
+        let instances = ["a", "b", "new"].map(|id| Instance::new(id.into(), state.clone())).into();
+        let machines = Some(MachineList { instances, ..MachineList::default() });
         let mut case = Scenario::new(group(2, "a b+"));
-        case.read(GroupState { instances, ..group(3, "") });
+        case.read(GroupState { machines, ..group(3, "") });
         case.shows()
     };
     assert_eq!(showing(InstanceState::Unchanged), "3: a b+ new");

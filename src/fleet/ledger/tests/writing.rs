@@ -15,19 +15,18 @@ fn waiting_increases_merge_and_are_not_netted_against_a_delete() {
 
 #[test]
 fn named_growth_goes_in_batches_and_lists_the_names_at_once() {
-    let style = Style { growth: Growth::Named { batch: 2 }, ..Style::default() };
-    let mut case = Scenario::new(GroupState { style, ..group(1, "a") });
+    let mut case = Scenario::new(naming(group(1, "a")));
     case.increase(3);
-    let next = |case: &mut Scenario| match case.ledger.next_step(None, case.now) {
-        Step::Write(Write { id, action: Action::Create(order), .. }) => (id, order.count, order.taken.len()),
+    let next = |case: &mut Scenario| match case.next_step(None) {
+        Step::Write(Write { id, action: Action::Launch(order), .. }) => (id, order.count, order.taken.len()),
         other => panic!("{other:?}"),
     };
-    assert_eq!(next(&mut case), (1, 2, 1));
+    assert_eq!(next(&mut case), (write(1), 2, 1));
     case.answer(Err(error(ErrorKind::Unknown)));
-    assert_eq!(next(&mut case), (1, 2, 1));
+    assert_eq!(next(&mut case), (write(1), 2, 1));
     case.answer(Ok(Accepted { created: vec!["x".into(), "y".into()], ..Accepted::default() }));
-    assert_eq!(next(&mut case), (2, 1, 3));
-    case.ledger.note_joined(&"y".into(), case.now);
+    assert_eq!(next(&mut case), (write(2), 1, 3));
+    case.joins("y");
     assert_eq!(case.shows(), "4: a x+ y 3+");
 }
 
@@ -53,7 +52,7 @@ fn an_unanswered_resize_is_not_repeated_once_a_failed_delete_has_raised_the_size
     case.increase(1);
     assert_eq!(case.write_after(batching(group(1, "a b- c-"))), resize(1, 2));
     case.answer(Err(error(ErrorKind::Unknown)));
-    case.ledger.operation_ended(1, &Progress::Preempted, case.now);
+    case.ledger.operation_ended(write(1), &Progress::Preempted, case.now);
     assert_eq!(case.write_after(batching(group(3, "a b- c-"))), None);
     case.wait(30);
     assert_eq!(case.write_after(batching(group(3, "a b c"))), delete("b c"));
@@ -115,8 +114,9 @@ fn an_increase_that_cannot_be_sent_in_a_minute_fails_with_what_was_in_the_way() 
         case.answer(Err(CloudError::new(ErrorKind::NotApplied, "Busy", "later")));
     };
     assert_eq!(cause_after(busy), "Busy: Busy: later");
-    let denied =
-        |case: &mut Scenario| case.ledger.read_failed(&CloudError::new(ErrorKind::Denied, "No", "never"), case.now);
+    let denied = |case: &mut Scenario| {
+        case.ledger.record.pace.read_failed(&CloudError::new(ErrorKind::Denied, "No", "never"), case.now)
+    };
     assert_eq!(cause_after(denied), "No: No: never");
     let slow = |case: &mut Scenario| drop(case.write_after_slow_read(group(0, ""), 9));
     assert_eq!(cause_after(slow), "NotSent: a read of the group took 9 s, which makes it too old to set a size from");
@@ -137,19 +137,17 @@ fn a_retry_after_beyond_an_increases_time_fails_it_at_once_and_refuses_the_next(
 #[test]
 fn a_retry_after_that_another_group_was_given_refuses_what_it_would_outlast() {
     let mut case = Scenario::new(group(1, "a"));
-    let a = [Doomed { id: "a".into(), kind: NodeKind::Real }];
+    let a = [NamedNode { id: "a".into(), kind: NodeKind::Real }];
     let [minute, five_minutes] = [60, 300].map(Duration::from_secs);
-    assert_eq!(case.ledger.increase(1, 0, false, minute, case.now), Err(Refusal::Throttled(minute)));
+    assert_eq!(case.ledger.report().check_increase(1, minute, case.now), Err(Refusal::Throttled(minute)));
     assert_eq!(case.ledger.delete(&a, (1, 0), five_minutes, case.now), Err(Refusal::Throttled(five_minutes)));
     assert_eq!((case.ledger.delete(&a, (2, 0), minute, case.now), case.shows()), (Ok(()), "0: a-".into()));
 }
 
 #[test]
 fn each_machine_of_a_create_has_its_own_outcome() {
-    let named = || {
-        let state = naming(group(0, ""));
-        GroupState { style: Style { growth: Growth::Named { batch: 9 }, ..state.style }, ..state }
-    };
+    let named =
+        || GroupState { launching: Some(Launching { batch: 9, ..Launching::default() }), ..naming(group(0, "")) };
     let mut case = Scenario::new(named());
     case.increase(3);
     case.write_after(named());
@@ -173,7 +171,7 @@ fn a_machine_that_was_named_but_is_never_listed_becomes_a_failure() {
             case.read(naming(group(1, "")));
         }
         case.wait(wait);
-        assert!(case.ledger.target() == 1 && case.causes().concat().starts_with(code), "{:?}", case.causes());
+        assert!(case.target() == 1 && case.causes().concat().starts_with(code), "{:?}", case.causes());
     }
 }
 

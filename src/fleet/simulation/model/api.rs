@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures::future::OptionFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{
     sync::oneshot,
@@ -10,12 +11,16 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::{Ask, Kind, MAX, Read, Request, State, World, world::stockout};
+use super::{
+    Ask, Kind, MAX, Read, Request, State, World,
+    state::{Machine, SLOW_LAUNCH},
+    world::{Answer, stockout},
+};
 use crate::{
     cloud::{
-        Accepted, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Growth, Idle, Instance,
-        InstanceId, InstanceState, Launches, Listing, Lowering, Observation, Order, Progress, Reading, Style,
-        departure,
+        Accepted, Activity, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Habits, Idle,
+        Instance, InstanceId, InstanceState, Launch, Launching, Listing, Lowering, MachineList, Observation, Operation,
+        Order, Progress, Reading, Resize, Size, departure,
     },
     fleet::simulation::referee::SETTLED,
     node::{Quantity, Template, resource},
@@ -143,12 +148,15 @@ impl Model {
     /// A request that has left goes on by itself, even if its sender dies.
     async fn send(&self, request: Request) -> Result<Accepted, CloudError> {
         let (model, sent) = (self.clone(), request.clone());
-        let lateness = {
+        let (lateness, slowness) = {
             let world = &mut *self.world();
             assert!(!std::mem::take(&mut world.faults.panic_in_next_write), "told to panic");
             world.referee.sent(&request);
             let most = SETTLED.saturating_sub(world.faults.lag);
-            world.chance(world.faults.land_late).then(|| most.mul_f64(world.random.f64() * 0.99))
+            let lateness = world.chance(world.faults.land_late).then(|| most.mul_f64(world.random.f64() * 0.99));
+            // A slow launch takes a while to make its machines, and another to answer.
+            let is_slow = world.kind == Kind::Sizeless && matches!(request.ask, Ask::Create(_));
+            (lateness, is_slow.then(|| [(); 2].map(|()| SLOW_LAUNCH.mul_f64(world.random.f64() * 0.45))))
         };
         let call = Call { model: self, request: &request };
         let answer = if let Some(lateness) = lateness {
@@ -161,7 +169,16 @@ impl Model {
             });
             Err(self.lost().await)
         } else {
-            tokio::spawn(async move { model.call(|world| world.apply(&sent)).await }).await.unwrap()
+            let call = tokio::spawn(async move {
+                OptionFuture::from(slowness.map(|[before, _]| sleep(before))).await;
+                model.call(|world| world.apply(&sent)).await
+            });
+            let answer = call.await.unwrap();
+            OptionFuture::from(slowness.map(|[_, after]| sleep(after))).await;
+            answer.map(|Answer { accepted, operation }| Accepted {
+                operation: operation.map(|index| Arc::new(Following { model: self.clone(), index }) as _),
+                ..accepted
+            })
         };
         std::mem::forget(call);
         self.world().referee.answered(&request, answer.as_ref());
@@ -171,18 +188,20 @@ impl Model {
     /// The handle keeps what was true, so the referee holds the fleet to that.
     fn garble(&self, (mut state, handle): (GroupState, Handle), began: Instant) -> Option<Observation> {
         let (world, told, garbling) = (&mut *self.world(), &mut *self.told.lock(), &mut *self.garbling.lock());
-        let instances = state.instances.as_mut()?;
+        let (size, instances) = (state.headcount(), &mut state.machines.as_mut()?.instances);
         garbling.whole_reads += u32::from(Some(began) > garbling.last);
         if garbling.whole_reads < 3 || !world.chance(world.faults.garble) {
-            (told.size, told.machines) = (state.size, instances.iter().map(|it| it.id.clone()).collect());
+            (told.size, told.machines) = (size, instances.iter().map(|it| it.id.clone()).collect());
             return Some(Observation { state, handle: Arc::new(handle) });
         }
         (garbling.last, garbling.whole_reads) = (Some(Instant::now()), 0);
         world.referee.garbled(self.server);
         let staying = instances.iter().filter(|it| it.state != InstanceState::Deleting).count() as u32;
-        let low_size = state.size.min(staying) / 2;
+        let low_size = size.min(staying) / 2;
         match world.random.u8(0..3) {
-            0 if staying > 0 && low_size != told.size => state.size = low_size,
+            0 if staying > 0 && low_size != told.size => {
+                state.size.iter_mut().for_each(|size| size.machines = low_size)
+            }
             // No client could miss a machine that it has never been told of.
             1 => instances.retain(|it| !told.machines.contains(&it.id) || world.random.bool()),
             _ => return None,
@@ -206,28 +225,37 @@ impl Model {
             }
         }
         world.referee.was_shown(self.server, &shown);
-        let (growth, delete_batch) = match world.kind {
-            Kind::Size | Kind::SizeByOperation => (Growth::Absolute, 10),
-            Kind::Launched => (Growth::Launched { batch: 2 }, 10),
-            Kind::SizeUnderEtag => (Growth::Conditional, 10),
-            Kind::Named => (Growth::Named { batch: 2 }, 2),
+        let (kind, lag) = (world.kind, world.kind.long_lag());
+        let instance = |it: &Machine| Instance { id: it.id.clone(), state: it.state.clone(), launch: it.launch };
+        let size = Size {
+            machines: if has_false_size { 0 } else { shown.size },
+            is_conditional: kind == Kind::SizeUnderEtag,
+            is_fallback: kind == Kind::Launched,
+            lowering: if kind.is_aws() { Lowering::DownTo(world.min) } else { Lowering::Never },
+            protected: shown.counted() - shown.unprotected(),
+            activity: kind.has_operations().then(|| Activity { surge: shown.surge, ..Activity::default() }),
+            ..Size::default()
         };
-        let style = Style { growth, delete_batch, delete_is_repeatable: world.kind.has_operations() };
-        let instances = shown.machines.iter().map(|it| Instance { id: it.id.clone(), state: it.state.clone() });
+        let zones = ["a", "b"].into_iter().filter(|_| kind.is_aws()).map(|zone| (zone.into(), 0)).collect();
+        let delete_batch = if kind == Kind::Named { 2 } else { 10 };
+        let usual = Habits { delete_batch, delete_is_repeatable: !kind.is_aws(), ..Habits::default() };
+        let slow = |lag| Habits {
+            read_lag: lag,
+            lands_within: SLOW_LAUNCH + lag,
+            launch_time: SLOW_LAUNCH,
+            writes_at_once: 3,
+            ..usual
+        };
         let state = GroupState {
             resource: self.name.into(),
             bounds: Bounds { min: world.min, max: MAX },
-            size: if has_false_size { 0 } else { shown.size },
-            protected: shown.counted() - shown.unprotected(),
-            instances: Some(instances.collect()),
-            style,
-            zones: ["a", "b"]
-                .into_iter()
-                .filter(|_| world.kind == Kind::Launched)
-                .map(|zone| (zone.into(), 0))
-                .collect(),
-            lowering: if world.kind.has_operations() { Lowering::Never } else { Lowering::DownTo(world.min) },
-            launches: world.kind.has_operations().then(|| Launches { surge: shown.surge, ..Launches::default() }),
+            machines: Some(MachineList {
+                instances: shown.machines.iter().map(instance).collect(),
+                ..MachineList::default()
+            }),
+            size: (kind != Kind::Sizeless).then_some(size),
+            launching: kind.grows_by_name().then_some(Launching { batch: 2, zones, answers_at_once: kind.is_aws() }),
+            habits: lag.map_or(usual, slow),
             ..GroupState::default()
         };
         // AWS tells of a surge only when it is asked for the launches.
@@ -292,29 +320,8 @@ impl GroupHandle for Handle {
         self.model.call(|_| Ok(template)).await
     }
 
-    /// From here on, the referee takes these launches for part of what the read showed.
-    async fn launches(&self) -> Result<Launches, CloudError> {
-        let later = self.model.call(|world| Ok(world.replica())).await?;
-        self.model.stall().await;
-        let mut read = self.read.lock();
-        let unlisted = later.machines.iter().filter(|it| it.counts() && read.shown.machine(&it.id).is_none());
-        let under_way = later.launching + unlisted.count() as u32;
-        let shown = State { launching: under_way, surge: later.surge, ..read.shown.clone() };
-        *read = Arc::new(Read { shown, ..Read::clone(&read) });
-        let failed = |at: Instant| FailedLaunch { id: format!("{at:?}"), age: at.elapsed(), failure: stockout() };
-        Ok(Launches { under_way, surge: later.surge, may_be_more: false, failed: later.failed_at.map(failed) })
-    }
-
-    async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError> {
-        self.write(request, Ask::Resize(size)).await
-    }
-
-    async fn create(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
-        self.write(request, Ask::Create(order.count)).await
-    }
-
     async fn delete(&self, instances: &[InstanceId], request: Uuid) -> Result<Accepted, CloudError> {
-        if self.model.world().kind.has_operations() {
+        if !self.model.world().kind.is_aws() {
             return self.write(request, Ask::Delete(instances.to_vec())).await;
         }
         // The AWS backend first looks whether the machines still count, and that look can lag as well.
@@ -335,7 +342,50 @@ impl GroupHandle for Handle {
         Ok(accepted)
     }
 
-    async fn progress(&self, operation: &str) -> Result<Progress, CloudError> {
-        self.model.call(|world| Ok(world.operations[operation.parse::<usize>().unwrap()].progress.clone())).await
+    fn launcher(&self) -> Option<&dyn Launch> {
+        self.model.world().kind.grows_by_name().then_some(self)
+    }
+
+    fn sizer(&self) -> Option<&dyn Resize> {
+        (self.model.world().kind != Kind::Sizeless).then_some(self)
+    }
+}
+
+#[async_trait]
+impl Resize for Handle {
+    /// From here on, the referee takes these launches for part of what the read showed.
+    async fn activity(&self) -> Result<Activity, CloudError> {
+        let later = self.model.call(|world| Ok(world.replica())).await?;
+        self.model.stall().await;
+        let mut read = self.read.lock();
+        let unlisted = later.machines.iter().filter(|it| it.counts() && read.shown.machine(&it.id).is_none());
+        let under_way = later.launching + unlisted.count() as u32;
+        let shown = State { launching: under_way, surge: later.surge, ..read.shown.clone() };
+        *read = Arc::new(Read { shown, ..Read::clone(&read) });
+        let failed = |at: Instant| FailedLaunch { id: format!("{at:?}"), age: at.elapsed(), failure: stockout() };
+        Ok(Activity { under_way, surge: later.surge, may_be_more: false, failed: later.failed_at.map(failed) })
+    }
+
+    async fn resize(&self, size: u32, request: Uuid) -> Result<Accepted, CloudError> {
+        self.write(request, Ask::Resize(size)).await
+    }
+}
+
+#[async_trait]
+impl Launch for Handle {
+    async fn launch(&self, order: &Order, request: Uuid) -> Result<Accepted, CloudError> {
+        self.write(request, Ask::Create(order.count)).await
+    }
+}
+
+struct Following {
+    model: Model,
+    index: usize,
+}
+
+#[async_trait]
+impl Operation for Following {
+    async fn progress(&self) -> Result<Progress, CloudError> {
+        self.model.call(|world| Ok(world.operations[self.index].progress.clone())).await
     }
 }

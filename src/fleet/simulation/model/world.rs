@@ -27,6 +27,13 @@ pub struct Operation {
     pub deletes: Vec<InstanceId>,
 }
 
+#[derive(Clone)]
+pub struct Answer {
+    pub accepted: Accepted,
+    /// Its place among the world's operations.
+    pub operation: Option<usize>,
+}
+
 impl Operation {
     pub fn is_running(&self) -> bool {
         matches!(self.progress, Progress::Running { .. })
@@ -42,7 +49,7 @@ pub struct World {
     pub state: State,
     pub operations: Vec<Operation>,
     /// The answers that a cloud with request ids gives again.
-    pub answered: HashMap<Uuid, Accepted>,
+    pub answered: HashMap<Uuid, Answer>,
     /// Growth was cut short, and nothing launches until the group is next told to grow.
     pub has_stopped_launching: bool,
     /// That a new machine is protected from scale-in.
@@ -94,7 +101,14 @@ impl World {
         let quirks = [Stubborn::Refused, Stubborn::Busy, Stubborn::NeverEnds];
         let stubborn = self.chance(self.faults.stubborn).then(|| quirks[self.random.usize(..quirks.len())]);
         let is_protected = self.chance(self.protects);
-        self.state.machines.push(Machine { id: id.clone(), state, lingers: false, is_protected, stubborn });
+        self.state.machines.push(Machine {
+            id: id.clone(),
+            state,
+            launch: None,
+            lingers: false,
+            is_protected,
+            stubborn,
+        });
         id
     }
 
@@ -112,11 +126,15 @@ impl World {
 
     /// Makes the present state one that reads can show.
     pub fn record(&mut self, at: Instant) {
+        if self.kind == Kind::Sizeless {
+            self.state.size = self.state.counted();
+        }
         if self.history.back().is_none_or(|(_, last)| **last != self.state) {
             self.history.push_back((at, Arc::new(self.state.clone())));
             self.referee.excess_is(self.state.excess());
         }
-        while self.history.get(1).is_some_and(|(began, _)| *began + Duration::from_mins(1) < at) {
+        let kept = self.kind.long_lag().unwrap_or(Duration::from_mins(1));
+        while self.history.get(1).is_some_and(|(began, _)| *began + kept < at) {
             self.history.pop_front();
         }
     }
@@ -137,8 +155,10 @@ impl World {
             self.ticked += TICK;
             self.age_machines();
             self.end_operations();
-            self.launch();
-            self.scale_in();
+            if self.kind != Kind::Sizeless {
+                self.launch();
+                self.scale_in();
+            }
             self.record(self.ticked);
         }
     }
@@ -159,7 +179,7 @@ impl World {
             }
             machine.state = match &machine.state {
                 InstanceState::Deleting => return machine.stubborn == Some(Stubborn::NeverEnds),
-                _ if self.faults.sold_out && self.kind.has_operations() => InstanceState::Failed(stockout()),
+                _ if self.faults.sold_out && !self.kind.is_aws() => InstanceState::Failed(stockout()),
                 InstanceState::Failed(_) if self.kind == Kind::SizeUnderEtag => return true,
                 _ => InstanceState::Running,
             };
@@ -250,6 +270,11 @@ impl World {
     }
 
     pub fn resize_externally(&mut self, size: u32) {
+        if self.kind == Kind::Sizeless {
+            (self.state.size..size).for_each(|_| _ = self.add_machine(InstanceState::Creating));
+            (size..self.state.size).for_each(|_| _ = self.take_running_machine(None));
+            return self.record(Instant::now());
+        }
         self.state.etag += u64::from(size != self.state.size);
         let was = self.state.size;
         self.set_size(size, Author::Outside);

@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Ask, Kind, MAX, Request, World, state::Stubborn, world::Operation};
+use super::{
+    Ask, Kind, MAX, Request, World,
+    state::Stubborn,
+    world::{Answer, Operation},
+};
 use crate::{
-    cloud::{self, Accepted, CloudError, ErrorKind, FailureKind, InstanceId, InstanceState, Progress},
+    cloud::{Accepted, CloudError, ErrorKind, FailureKind, InstanceId, InstanceState, Progress},
     fleet::simulation::referee::Author,
 };
 
 impl World {
-    pub fn apply(&mut self, request: &Request) -> Result<Accepted, CloudError> {
+    pub fn apply(&mut self, request: &Request) -> Result<Answer, CloudError> {
         if let Some(answer) = self.answered.get(&request.id) {
             return Ok(answer.clone());
         }
@@ -23,7 +27,7 @@ impl World {
             _ if self.chance(self.faults.refuse) => Err(CloudError::refused("Refused", "")),
             Ask::Resize(size) => self.resize(*size, request),
             Ask::Create(count) => Ok(self.create(*count, request)),
-            Ask::Delete(ids) if self.kind.has_operations() => self.delete(ids, request),
+            Ask::Delete(ids) if !self.kind.is_aws() => self.delete(ids, request),
             Ask::Delete(ids) => self.terminate(ids, request),
         };
         if let Some(accepted) =
@@ -39,7 +43,7 @@ impl World {
     /// The worst that can happen between a read and the write that rests on it.
     fn cross(&mut self, ask: &Ask) {
         match ask {
-            Ask::Delete(ids) if !self.kind.has_operations() && self.take_running_machine(ids.first()) => {
+            Ask::Delete(ids) if self.kind.is_aws() && self.take_running_machine(ids.first()) => {
                 self.add_machine(InstanceState::Creating);
             }
             Ask::Delete(_) => {}
@@ -53,14 +57,14 @@ impl World {
         self.record(Instant::now());
     }
 
-    fn resize(&mut self, size: u32, request: &Request) -> Result<Accepted, CloudError> {
+    fn resize(&mut self, size: u32, request: &Request) -> Result<Answer, CloudError> {
         if self.kind == Kind::SizeUnderEtag && self.state.etag != request.read.shown.etag {
             return Err(CloudError::new(ErrorKind::NotApplied, "PreconditionFailed", ""));
         }
         if self.kind == Kind::SizeUnderEtag && self.faults.quota.is_some_and(|quota| size > quota) {
             return Err(CloudError::new(ErrorKind::Refused(FailureKind::Limit), "Quota", ""));
         }
-        if !self.kind.has_operations() && !(self.min..=MAX).contains(&size) {
+        if self.kind.is_aws() && !(self.min..=MAX).contains(&size) {
             return Err(CloudError::refused("OutOfBounds", ""));
         }
         let before = self.state.clone();
@@ -70,22 +74,26 @@ impl World {
         Ok(self.begin_operation(None))
     }
 
-    fn create(&mut self, wanted: u32, request: &Request) -> Accepted {
+    fn create(&mut self, wanted: u32, request: &Request) -> Answer {
         let runs_out = self.chance(self.faults.zone_runs_out);
         let count = match self.kind {
-            Kind::Launched if self.faults.sold_out => 0,
-            Kind::Launched if runs_out => self.random.u32(0..wanted),
+            Kind::Launched | Kind::Sizeless if self.faults.sold_out => 0,
+            Kind::Launched | Kind::Sizeless if runs_out => self.random.u32(0..wanted),
             _ => wanted,
         };
         let sold_out = CloudError::new(ErrorKind::Refused(FailureKind::Stockout), "SoldOut", "");
-        self.referee.created(request, count);
         self.set_size(self.state.size + count, Author::Server(request.server));
-        let created = (0..count).map(|_| self.add_machine(InstanceState::Creating)).collect();
-        Accepted { created, not_created: vec![sold_out; (wanted - count) as usize], ..self.begin_operation(None) }
+        let created: Vec<_> = (0..count).map(|_| self.add_machine(InstanceState::Creating)).collect();
+        self.referee.created(request, &created);
+        let new = self.state.machines.iter_mut().rev().take(created.len()).filter(|_| self.kind == Kind::Sizeless);
+        new.for_each(|machine| machine.launch = Some(request.id));
+        let accepted =
+            Accepted { created, not_created: vec![sold_out; (wanted - count) as usize], ..Accepted::default() };
+        Answer { accepted, ..self.begin_operation(None) }
     }
 
-    /// Azure's and GCE's: all or none, in an operation.
-    fn delete(&mut self, ids: &[InstanceId], request: &Request) -> Result<Accepted, CloudError> {
+    /// All but AWS's: all or none.
+    fn delete(&mut self, ids: &[InstanceId], request: &Request) -> Result<Answer, CloudError> {
         ids.iter().try_for_each(|id| self.may_delete(id))?;
         let mut deleted = ids.to_vec();
         deleted.retain(|id| self.state.machine(id).is_some_and(|machine| machine.counts()));
@@ -99,7 +107,7 @@ impl World {
 
     /// AWS's: at once, and also for a machine that is leaving already. It is not known whether one bad machine fails
     /// a whole batch, so here it does half of the time.
-    fn terminate(&mut self, ids: &[InstanceId], request: &Request) -> Result<Accepted, CloudError> {
+    fn terminate(&mut self, ids: &[InstanceId], request: &Request) -> Result<Answer, CloudError> {
         if self.kind == Kind::Launched && self.random.bool() {
             ids.iter().try_for_each(|id| self.may_delete(id))?;
         }
@@ -118,7 +126,7 @@ impl World {
             }
             not_deleted.extend(answer.map(|error| (id.clone(), error)));
         }
-        Ok(Accepted { not_deleted, ..Accepted::default() })
+        Ok(Answer { accepted: Accepted { not_deleted, ..Accepted::default() }, operation: None })
     }
 
     fn remove(&mut self, id: &InstanceId, lingers: bool, request: &Request) {
@@ -139,7 +147,7 @@ impl World {
             None if !self.kind.has_request_ids() => Err(CloudError::new(ErrorKind::NotFound, "NotFound", "")),
             Some(Some(Stubborn::Refused)) => Err(CloudError::refused("Protected", "")),
             Some(Some(Stubborn::Busy)) => Err(CloudError::new(ErrorKind::NotApplied, "Busy", "")),
-            _ if !self.kind.has_operations() && self.state.size <= self.min => Err(CloudError::refused("BelowMin", "")),
+            _ if self.kind.is_aws() && self.state.size <= self.min => Err(CloudError::refused("BelowMin", "")),
             _ => Ok(()),
         }
     }
@@ -154,19 +162,14 @@ impl World {
         }
     }
 
-    fn begin_operation(&mut self, deletes: Option<Vec<InstanceId>>) -> Accepted {
+    fn begin_operation(&mut self, deletes: Option<Vec<InstanceId>>) -> Answer {
         let (is_growth, deletes) = (deletes.is_none(), deletes.unwrap_or_default());
         self.has_stopped_launching &= !is_growth;
-        let operation = self.kind.has_operations().then(|| {
+        if self.kind.has_operations() {
             let ends = Instant::now() + Duration::from_secs(self.random.u64(1..45));
-            self.operations.push(Operation {
-                ends,
-                progress: Progress::Running { retry_after: None },
-                is_growth,
-                deletes,
-            });
-            cloud::Operation { handle: (self.operations.len() - 1).to_string(), retry_after: None }
-        });
-        Accepted { operation, ..Accepted::default() }
+            let progress = Progress::Running { retry_after: None };
+            self.operations.push(Operation { ends, progress, is_growth, deletes });
+        }
+        Answer { accepted: Accepted::default(), operation: self.operations.len().checked_sub(1) }
     }
 }

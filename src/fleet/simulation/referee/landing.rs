@@ -89,10 +89,11 @@ impl Referee {
         }
     }
 
-    pub fn created(&mut self, request: &Request, count: u32) {
-        self.note(format_args!("{count} machines are created"));
+    pub fn created(&mut self, request: &Request, machines: &[InstanceId]) {
+        self.note(format_args!("{machines:?} are created"));
         self.writes.get_mut(&request.id).unwrap().landed_at = Some(self.changes.len());
-        self.spend(count, request);
+        self.server(request.server).launched.extend(machines.iter().map(|id| (id.clone(), false)));
+        self.spend(machines.len() as u32, request);
     }
 
     fn spend(&mut self, machines: u32, request: &Request) {

@@ -27,9 +27,9 @@ pub use self::counts::Counts;
 use self::{promises::Promises, requests::Requests, victims::Excuse};
 use super::{
     request::Ask,
-    state::{Kind, State},
+    state::{Kind, SLOW_LAUNCH, State},
 };
-use crate::cloud::InstanceId;
+use crate::{cloud::InstanceId, fleet::Listed};
 
 /// This long after a call has ended, its write has landed or never will, and every read shows it.
 pub const SETTLED: Duration = Duration::from_secs(30);
@@ -78,6 +78,10 @@ struct Write {
 #[derive(Default)]
 pub struct Server {
     pub requests: Requests,
+    /// How many machines it has been asked for.
+    asked: usize,
+    /// The machines that its launches have made, each with whether it has listed it.
+    launched: HashMap<InstanceId, bool>,
     /// When it started, or last took over.
     leads_since: Option<Instant>,
     /// When it may last have begun its start-up wait.
@@ -164,7 +168,9 @@ impl Referee {
     }
 
     pub fn server(&mut self, server: usize) -> &mut Server {
-        self.servers.entry(server).or_default()
+        let server = self.servers.entry(server).or_default();
+        server.requests.increase_life = if self.kind == Kind::Sizeless { SLOW_LAUNCH } else { Duration::from_secs(60) };
+        server
     }
 
     /// Notes a server's first `Refresh` as the leader's.
@@ -220,7 +226,21 @@ impl Referee {
             self.violation(format_args!("an increase was accepted on data from before the server took over"));
         }
         self.server(server).requests.increase_accepted(machines, caller, waits_since);
+        self.server(server).asked += machines as usize;
         self.promises.increase(machines, caller);
+    }
+
+    /// With no size, nothing but an increase makes a placeholder, and none may stand beside its own machine.
+    pub fn was_listed(&mut self, server: usize, listed: &[Listed]) {
+        let Some(server) = self.servers.get_mut(&server).filter(|_| self.kind == Kind::Sizeless) else { return };
+        listed.iter().for_each(|it| _ = server.launched.get_mut(&it.id).map(|was_listed| *was_listed = true));
+        // One that was taken away may have left a failed launch in its place.
+        let has_stayed = |id| !self.taken.contains(id) && !self.deletes_sent.contains_key(id);
+        let machines = server.launched.iter().filter(|(id, was_listed)| **was_listed && has_stayed(*id)).count();
+        let (counted, asked) = (machines + listed.iter().filter(|it| it.is_placeholder()).count(), server.asked);
+        if counted > asked {
+            self.violation(format_args!("{asked} machines were asked for, and {counted} counted"));
+        }
     }
 
     /// The answer was an error, so the machine may not go, unless its delete had been sent by then.

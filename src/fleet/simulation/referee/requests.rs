@@ -7,11 +7,10 @@ use tokio::time::Instant;
 use super::{Caller, SETTLED};
 use crate::cloud::InstanceId;
 
-/// An increase may be sent for this long, not counting the wait after a start.
-const INCREASE_LIFE: Duration = Duration::from_secs(60);
-
 #[derive(Default)]
 pub struct Requests {
+    /// An increase may be sent for this long, not counting the wait after a start.
+    pub increase_life: Duration,
     /// For each machine that may be added, when that lapses. Soonest first.
     increases: Vec<Instant>,
     /// When each machine was asked for that no autoscaler asked for.
@@ -23,7 +22,7 @@ pub struct Requests {
 impl Requests {
     pub fn increase_accepted(&mut self, machines: u32, caller: Caller, waits_since: Option<Instant>) {
         let may_send = waits_since.map_or(Instant::now(), |since| Instant::now().max(since + SETTLED));
-        self.increases.extend((0..machines).map(|_| may_send + INCREASE_LIFE));
+        self.increases.extend((0..machines).map(|_| may_send + self.increase_life));
         self.increases.sort_unstable();
         self.by_hand.extend((0..machines).filter(|_| caller == Caller::Person).map(|_| Instant::now()));
     }
@@ -31,7 +30,7 @@ impl Requests {
     /// A run of launches keeps the rest of its increase alive, and so does a wait that begins anew.
     pub fn keep_increases(&mut self, live_at: Instant, from: Instant) {
         let live = self.increases.iter_mut().filter(|until| live_at <= **until);
-        live.for_each(|until| *until = (*until).max(from + INCREASE_LIFE));
+        live.for_each(|until| *until = (*until).max(from + self.increase_life));
     }
 
     pub fn may_add(&self, sent: Instant) -> u32 {
@@ -47,7 +46,7 @@ impl Requests {
 
     /// From now on, only what a person has asked for may be sent.
     pub fn autoscaler_gone(&mut self) {
-        let by_hand = self.by_hand.iter().filter(|asked| asked.elapsed() < 3 * INCREASE_LIFE).count();
+        let by_hand = self.by_hand.iter().filter(|asked| asked.elapsed() < 3 * self.increase_life).count();
         self.increases.iter_mut().rev().skip(by_hand).for_each(|until| *until = Instant::now().min(*until));
         self.deletes.values_mut().for_each(|calls| calls.retain(|(_, caller)| *caller == Caller::Person));
     }

@@ -57,7 +57,7 @@ impl Referee {
             }
             Ask::Create(_) => {}
             Ask::Delete(ids) => {
-                if !self.kind.has_operations() && self.may_lack_last_servers_writes(*sent, request) {
+                if self.kind.is_aws() && self.may_lack_last_servers_writes(*sent, request) {
                     self.violation(format_args!("a terminate could have repeated one of the last server's"));
                 }
                 for id in ids {
@@ -125,13 +125,13 @@ impl Referee {
         let write = self.writes.get_mut(&request.id).unwrap();
         write.lost_at = is_lost.then_some(now).or(write.lost_at);
         let was_ever_lost = write.lost_at.is_some();
-        if is_lost && growth(request) > 0 {
+        if is_lost && growth(request) > 0 && kind != Kind::Sizeless {
             self.promises.may_have_added(growth(request));
         }
 
         let server = self.server(request.server);
         match (&request.ask, answer.map_err(|error| error.kind)) {
-            (Ask::Create(_), Ok(accepted)) if kind == Kind::Launched && !accepted.created.is_empty() => {
+            (Ask::Create(_), Ok(accepted)) if !kind.has_operations() && !accepted.created.is_empty() => {
                 server.last_launch = Some(now);
                 server.requests.keep_increases(request.sent, now);
             }
@@ -147,7 +147,7 @@ impl Referee {
             }
             (Ask::Create(_), Err(ErrorKind::Unknown)) => server.last_launch = Some(now),
             (Ask::Create(_), _) => {}
-            (Ask::Delete(_), _) if kind.has_operations() => {}
+            (Ask::Delete(_), _) if !kind.is_aws() => {}
             (Ask::Delete(_) | Ask::Resize(_), _) => server.risky_write = Some(now),
         }
     }
