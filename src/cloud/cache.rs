@@ -5,7 +5,7 @@ use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{CloudError, Meter};
+use super::{error::CloudError, http::meter::Meter};
 
 /// Templates are rebuilt every few minutes, so an answer that goes unasked for this long belongs to no group.
 const FORGET_AFTER: Duration = Duration::from_hours(1);

@@ -1,6 +1,10 @@
 //! A group's list of machines, some of which may not have been readable.
 
-use super::{GroupState, Instance, InstanceId, InstanceState, MachineList, plain_text};
+use super::{
+    error::plain_text,
+    id::InstanceId,
+    state::{GroupState, Instance, InstanceState, MachineList},
+};
 
 /// How many machines a warning names.
 const MOST_NAMED: usize = 5;

@@ -1,25 +1,16 @@
 //! The boundary between the fleet and a cloud. Backends translate; what to write, and when, is the fleet's to decide.
 
 mod cache;
-pub mod departure;
-mod endpoint;
 mod error;
-mod fields;
+pub mod http;
 mod id;
 mod ini;
-mod json;
-mod login;
 mod machines;
-mod meter;
 mod name;
 mod numbers;
-mod pacer;
 #[cfg(any(feature = "azure", feature = "gce"))]
 mod price_cache;
 mod prices;
-mod reply;
-#[cfg(any(feature = "azure", feature = "gce"))]
-mod rest;
 mod settings;
 mod size;
 mod state;
@@ -38,11 +29,13 @@ pub mod sim;
 
 pub use self::{
     cache::Cache,
-    endpoint::{Endpoint, TokenEndpoint},
     error::{CloudError, ErrorKind, Failure, FailureKind, plain_text},
+    http::{
+        endpoint::{Endpoint, TokenEndpoint},
+        meter::Meter,
+        pacer::Pacer,
+    },
     id::InstanceId,
-    meter::Meter,
-    pacer::Pacer,
     prices::{PriceList, Quote},
     settings::{Context, Flags, Gpus, GrowBy, NamedGroup, Settings},
     size::{Activity, FailedLaunch, Lowering, Size},

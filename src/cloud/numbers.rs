@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use super::MAX_GROUP_SIZE;
+use super::state::MAX_GROUP_SIZE;
 
 /// `None` unless the number is given and above zero.
 pub fn positive(number: Option<impl TryInto<u32>>) -> Option<u32> {

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, time::Duration};
 
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{CloudError, PriceList, Quote};
+use super::{
+    error::CloudError,
+    prices::{PriceList, Quote},
+};
 use crate::node::Product;
 
 /// Both clouds that have one renew it about daily.

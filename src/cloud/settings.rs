@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::ensure;
 
-use super::{Bounds, Cloud, Meter};
+use super::{http::meter::Meter, state::Bounds, traits::Cloud};
 use crate::node::{Invalid, scalar};
 
 /// Equality between values that may be of different types.

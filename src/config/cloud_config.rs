@@ -2,7 +2,7 @@
 
 use anyhow::Context as _;
 
-use super::Provider;
+use super::provider::Provider;
 use crate::{
     cloud::{Context, Meter, Settings},
     fleet::Entry,

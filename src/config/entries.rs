@@ -9,7 +9,7 @@ use serde::de::{
     value::MapAccessDeserializer,
 };
 
-use super::Provider;
+use super::provider::Provider;
 use crate::{cloud::Settings, node::scalar};
 
 type AllSettings = Vec<Box<dyn Settings>>;

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
-use super::{Provider, cloud_config::CloudConfig, entries, yaml};
+use super::{cloud_config::CloudConfig, entries, provider::Provider, yaml};
 use crate::{
     cloud::Bounds,
     fleet::{Override, Policy, Prices},

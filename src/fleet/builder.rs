@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::time::timeout;
 
 use super::{
-    Event, Group,
+    events::Event,
+    group::Group,
     tasks::guarded,
     templates::Outcome,
     timing::{TEMPLATE_LIFE, template_retry},

@@ -4,7 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Event, Fleet, NoPrice, Size, events::Bid};
+use super::{
+    events::{Bid, Event},
+    fleet::Fleet,
+    group_id::GroupId,
+    prices::{machine::NoPrice, rates::Size},
+};
 
 /// Options that cost no more than this share above the best are left to the next expander.
 const MARGIN: f64 = 0.03;
@@ -77,7 +82,8 @@ impl Fleet {
             });
             groups.extend(bids.clone().filter(|bid| bid.is_kept).map(|bid| bid.group));
             let (bids, unpriced) = (bids.take(MOST_SHOWN).collect(), unranked.len());
-            self.events().record(Some(&winner.group), Event::Chose { bids, ranked: ranked.len(), currency, unpriced });
+            let winner = GroupId::new(None, &winner.group);
+            self.events().record(Some(&winner), Event::Chose { bids, ranked: ranked.len(), currency, unpriced });
         }
         Choice { groups, is_by_price: true }
     }

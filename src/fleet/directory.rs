@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use arc_swap::ArcSwap;
 use parking_lot::{Mutex, RwLock};
 
+use super::group_id::GroupId;
 use crate::cloud::InstanceId;
 
 pub struct Directory<G> {
@@ -18,7 +19,7 @@ pub struct Directory<G> {
 
 struct Snapshot<G> {
     ordered: Arc<[Arc<G>]>,
-    by_id: HashMap<String, Arc<G>>,
+    by_id: HashMap<GroupId, Arc<G>>,
 }
 
 impl<G> Default for Directory<G> {
@@ -74,7 +75,7 @@ impl<G> Directory<G> {
     }
 
     /// Replaces the list of groups with one made from it. Of two groups with one id, the later answers to it.
-    pub fn replace(&self, id_of: impl Fn(&G) -> &str, change: impl FnOnce(&[Arc<G>]) -> Vec<Arc<G>>) {
+    pub fn replace(&self, id_of: impl Fn(&G) -> &GroupId, change: impl FnOnce(&[Arc<G>]) -> Vec<Arc<G>>) {
         let _publishing = self.publishing.lock();
         let ordered = change(&self.all());
         let by_id = ordered.iter().map(|group| (id_of(group).to_owned(), group.clone())).collect();

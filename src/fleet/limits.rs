@@ -4,19 +4,19 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::refusal::Refusal;
+use super::{group_id::GroupId, refusal::Refusal};
 use crate::cloud::SharedLimit;
 
 /// How much of which limit each group of one entry takes. A group's lock may be held while taking this one, never the
 /// reverse.
 #[derive(Default)]
-pub struct Limits(Mutex<HashMap<String, (String, u64)>>);
+pub struct Limits(Mutex<HashMap<GroupId, (String, u64)>>);
 
 impl Limits {
     /// Notes how many machines a group has or may come to have.
-    pub fn set(&self, group: &str, limit: Option<&SharedLimit>, machines: u32) {
+    pub fn set(&self, group: &GroupId, limit: Option<&SharedLimit>, machines: u32) {
         match limit {
-            Some(limit) => self.0.lock().insert(group.to_owned(), (limit.name.clone(), amount(limit, machines))),
+            Some(limit) => self.0.lock().insert(group.clone(), (limit.name.clone(), amount(limit, machines))),
             None => self.0.lock().remove(group),
         };
     }
@@ -27,13 +27,13 @@ impl Limits {
     }
 
     /// Takes room for more machines in one step, so that two groups cannot both have the last of it.
-    pub fn reserve(&self, group: &str, limit: &SharedLimit, delta: u32) -> Result<(), Refusal> {
+    pub fn reserve(&self, group: &GroupId, limit: &SharedLimit, delta: u32) -> Result<(), Refusal> {
         let mut taken = self.0.lock();
         let room = room_among(&taken, limit);
         if delta > room {
             return Err(Refusal::AboveLimit { delta, room, limit: limit.name.clone(), most: limit.most });
         }
-        taken.entry(group.to_owned()).or_insert_with(|| (limit.name.clone(), 0)).1 += amount(limit, delta);
+        taken.entry(group.clone()).or_insert_with(|| (limit.name.clone(), 0)).1 += amount(limit, delta);
         Ok(())
     }
 }
@@ -42,7 +42,7 @@ fn amount(limit: &SharedLimit, machines: u32) -> u64 {
     limit.each.saturating_mul(machines.into())
 }
 
-fn room_among(taken: &HashMap<String, (String, u64)>, limit: &SharedLimit) -> u32 {
+fn room_among(taken: &HashMap<GroupId, (String, u64)>, limit: &SharedLimit) -> u32 {
     let shares = taken.values().filter(|(name, _)| *name == limit.name);
     let left = shares.fold(limit.most, |left, (_, amount)| left.saturating_sub(*amount));
     left.checked_div(limit.each).and_then(|room| u32::try_from(room).ok()).unwrap_or(u32::MAX)

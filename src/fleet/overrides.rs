@@ -2,8 +2,12 @@
 
 use serde::Deserialize;
 
-use super::prices::Hourly;
-use crate::node::{Options, Patch, Resources, Taint, Template, deserialize_resources, label, label::Labels, scalar};
+use super::prices::settings::Hourly;
+use crate::node::{
+    Options, Patch, Resources, Taint, Template, deserialize_resources,
+    label::{self, Labels},
+    scalar,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::{sync::watch, time::sleep};
 
-use super::{Event, Group, Source, directory::Directory, shared::Shared, timing::SLOW_POLL};
+use super::{directory::Directory, events::Event, group::Group, shared::Shared, source::Source, timing::SLOW_POLL};
 
 /// Has nothing to say until every cloud has been read, since the group may be in one that has not.
 pub(super) fn unmatched(sources: &[Arc<Source>], shared: &Shared, directory: &Directory<Group>) -> Vec<String> {

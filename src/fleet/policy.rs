@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Override, Prices, ledger::Rules};
+use super::{ledger::Rules, overrides::Override, prices::settings::Prices};
 
 #[derive(Debug, Clone)]
 pub struct Policy {

@@ -13,13 +13,13 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::DropGuard;
 
 use super::{
-    Group, Source, activity, attention, builder,
+    activity, attention, builder,
     directory::Directory,
     events::{Event, Read},
-    group::{ReadStart, within_limits},
-    pricing,
+    group::{Group, ReadStart, within_limits},
+    prices::refresh,
     shared::Shared,
-    source::Health,
+    source::{Health, Source},
     tasks::{Tasks, guarded},
     timing::{FAST_POLL, FIRST_READS, IDLE_LIST, REMEMBER_GONE, backoff},
     worker,
@@ -68,7 +68,7 @@ impl Poller {
             Arc::new(Self { source, shared, directory, tasks: tasks.clone(), roster, polling: Mutex::default() });
         let (watcher, pricer) = (lister.clone(), lister.clone());
         tasks.keep_running("a cloud's watch on prices", move || {
-            pricing::keep_fresh(pricer.source.clone(), pricer.shared.clone(), pricer.directory.clone())
+            refresh::keep_fresh(pricer.source.clone(), pricer.shared.clone(), pricer.directory.clone())
         });
         tasks.keep_running("a cloud's poller", move || lister.clone().list_for_ever());
         tasks.keep_running("a cloud's watcher", move || watcher.clone().watch_for_ever());
@@ -211,7 +211,8 @@ impl Poller {
         let mut roster = self.roster.lock();
         let home = (&self.source, &self.shared, &self.directory);
         let ids = (roster.first_placeholder, roster.random.u128(..));
-        let group = Arc::new(Group::new(name, observation.handle.clone(), ids, start, home));
+        let group =
+            Arc::new(Group::new(name, observation.handle.clone(), ids, (start.cloud.clone(), start.began), home));
         self.report_found(&group, &observation.state);
         apply(&group, Ok(Some(observation)), start);
 
@@ -256,7 +257,7 @@ impl Poller {
             let is_one_of_several = group.is_none() && health.errors.len() != before.errors.len();
             let is_same = |old: &CloudError| if is_one_of_several { old == error } else { old.code() == error.code() };
             if !before.errors.iter().any(|(known, old)| known == group && is_same(old)) {
-                history.record(group.as_deref(), Event::RoundFailed { cloud: cloud(), error: error.clone() });
+                history.record(group.as_ref(), Event::RoundFailed { cloud: cloud(), error: error.clone() });
             }
         }
         if health.errors.is_empty() && !before.errors.is_empty() && health.last_read.is_some() {

@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{AutoscalerDefaults, History, Policy, lead::Lead};
+use super::{events::History, group_id::GroupId, lead::Lead, policy::Policy};
+use crate::node::Options;
 
 pub struct Shared {
     pub policy: watch::Sender<Arc<Policy>>,
@@ -14,11 +15,19 @@ pub struct Shared {
     pub nonce: u64,
     pub lead: Lead,
     /// The groups that have been asked since the last `Refresh` for a launch that answers at once.
-    pub launched: Mutex<BTreeSet<String>>,
+    pub launched: Mutex<BTreeSet<GroupId>>,
     /// From the last time that the autoscaler asked for the options of a group that has some.
     pub autoscaler_defaults: Mutex<Option<AutoscalerDefaults>>,
     /// The causes of missing prices that have been reported.
     pub reported_unpriced: Mutex<BTreeSet<String>>,
+}
+
+/// What an autoscaler's request for options tells of it.
+#[derive(Debug, Clone, Copy)]
+pub struct AutoscalerDefaults {
+    /// All of them are set.
+    pub options: Options,
+    pub loses_startup_time: bool,
 }
 
 impl Shared {

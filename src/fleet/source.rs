@@ -7,7 +7,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{limits::Limits, prices::PriceBook};
+use super::{group_id::GroupId, limits::Limits, prices::book::PriceBook};
 use crate::cloud::{Cloud, CloudError};
 
 /// Templates are never urgent, and share their cloud's rate limits with writes.
@@ -46,7 +46,7 @@ pub struct Health {
     /// When a round of reading last got anything out of the cloud.
     pub last_read: Option<Instant>,
     /// What failed in the last round, with the group that it concerned, if just one.
-    pub errors: Vec<(Option<String>, CloudError)>,
+    pub errors: Vec<(Option<GroupId>, CloudError)>,
     /// What is wrong with the selection of groups.
     pub problems: Vec<String>,
 }
@@ -87,8 +87,8 @@ impl Source {
         self.health.borrow().clone()
     }
 
-    pub(super) fn group_id(&self, name: &str) -> String {
-        self.prefix.as_ref().map_or_else(|| name.to_owned(), |prefix| format!("{prefix}/{name}"))
+    pub(super) fn group_id(&self, name: &str) -> GroupId {
+        GroupId::new(self.prefix.as_deref(), name)
     }
 
     pub(super) async fn tried(&self) {

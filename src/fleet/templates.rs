@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::Override;
+use super::overrides::Override;
 use crate::{
     cloud::CloudError,
     node::{Gap, Options, Quantity, Template, label, resource},

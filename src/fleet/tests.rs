@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     simulation::{Faults, Kind, Model},
+    tasks::Tasks,
     *,
 };
 use crate::cloud::{Cloud, CloudError, Context, ErrorKind, Meter, Settings, sim};

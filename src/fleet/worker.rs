@@ -13,7 +13,7 @@ use super::{
     timing::{BACKEND_TIMEOUT, CLOSE_WATCH, FAST_POLL, LONG_WATCH, SLOW_POLL},
 };
 use crate::cloud::{
-    Accepted, Cloud, CloudError, ErrorKind, GroupHandle, Operation, Order, Progress, Reading, departure,
+    Accepted, Cloud, CloudError, ErrorKind, GroupHandle, Operation, Order, Progress, Reading, http::send_time,
 };
 
 pub async fn run(group: Arc<Group>, tasks: Tasks) {
@@ -37,7 +37,7 @@ pub async fn run(group: Arc<Group>, tasks: Tasks) {
             Step::Wait(Some(until)) => drop(timeout_at(until, changed).await),
             Step::Read { with_activity } => {
                 let cloud = group.cloud();
-                let (answer, began) = departure::timed(read(&group, &*cloud, with_activity)).await;
+                let (answer, began) = send_time::timed(read(&group, &*cloud, with_activity)).await;
                 reading = Some((answer, ReadStart { cloud, began }));
             }
             Step::Write(write) => {
@@ -63,8 +63,8 @@ async fn read(group: &Arc<Group>, cloud: &dyn Cloud, with_activity: bool) -> Rea
 }
 
 async fn carry_out(group: Arc<Group>, handle: Arc<dyn GroupHandle>, write: Write, patience: Duration) {
-    let (id, calls) = (write.id, departure::by(write.send_by, send(&*handle, &write)));
-    let result = guarded_for(patience, departure::unless(group.until(|ledger| ledger.is_void(id)), calls)).await;
+    let (id, calls) = (write.id, send_time::by(write.send_by, send(&*handle, &write)));
+    let result = guarded_for(patience, send_time::unless(group.until(|ledger| ledger.is_void(id)), calls)).await;
     group.update(|inner, now| inner.ledger.write_ended(id, result.as_ref(), now));
     let mut record = Record { group, write, error: result.as_ref().err().map(|error| error.kind), outcome: None };
     match result {

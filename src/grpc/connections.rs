@@ -24,7 +24,11 @@ use tokio_util::{either::Either, task::AbortOnDropHandle};
 use tonic::transport::server::Connected;
 use tracing::warn;
 
-use super::{Caller, Tls, Writers, ping_answers::PingAnswers};
+use super::{
+    caller::{Caller, Writers},
+    ping_answers::PingAnswers,
+    tls::Tls,
+};
 use crate::net::{self, Listener, MAX_SILENCE, Newest};
 
 /// On each listener, so that a crowd on one cannot lock the autoscaler out of another. An autoscaler uses one.
@@ -47,7 +51,7 @@ pub struct Connections {
 }
 
 /// The way from one listener to the server.
-struct Door {
+struct Acceptor {
     connections: Arc<Connections>,
     slots: Arc<Semaphore>,
     admitted: mpsc::UnboundedSender<Connection>,
@@ -69,10 +73,10 @@ impl Connections {
         let connections = Arc::new(self);
         let start = |listener| {
             let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-            let door = Arc::new(Door { connections: connections.clone(), slots, admitted: admitted.clone() });
+            let acceptor = Arc::new(Acceptor { connections: connections.clone(), slots, admitted: admitted.clone() });
             AbortOnDropHandle::new(match listener {
-                Listener::Tcp(listener) => tokio::spawn(door.accept_tcp(listener)),
-                Listener::Unix(socket) => tokio::spawn(door.accept_unix(socket)),
+                Listener::Tcp(listener) => tokio::spawn(acceptor.accept_tcp(listener)),
+                Listener::Unix(socket) => tokio::spawn(acceptor.accept_unix(socket)),
             })
         };
         let acceptors: Vec<_> = listeners.into_iter().map(start).collect();
@@ -88,7 +92,7 @@ impl Connections {
     }
 }
 
-impl Door {
+impl Acceptor {
     async fn accept_unix(self: Arc<Self>, socket: net::Socket) {
         loop {
             let stream = socket.accept().await;

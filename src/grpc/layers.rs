@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use tonic::{Code, Status};
 use tower::Service;
 
-use super::SERVICE_NAME;
+use super::proto::cloud_provider_server::SERVICE_NAME;
 use crate::fleet::Fleet;
 
 /// Only these become label values, since a client can send any path.

@@ -26,8 +26,14 @@ use tonic::transport::Server as Transport;
 use tonic_health::ServingStatus;
 use tower::{layer::layer_fn, util::MapRequestLayer};
 
+pub use self::{
+    caller::Writers,
+    client::{Client, ClientTls, NodeDocument},
+    expander::Expander,
+    generated::outrigger::operator::v1 as ops,
+    tls::{Tls, TlsFiles},
+};
 use self::{
-    caller::Caller,
     connections::Connections,
     layers::{CatchPanic, Measure, RpcMetrics, WhenReady},
     limits::MAX_ID_BYTES,
@@ -35,13 +41,6 @@ use self::{
     ops::operator_server::OperatorServer,
     proto::cloud_provider_server::{CloudProviderServer, SERVICE_NAME},
     service::Service,
-};
-pub use self::{
-    caller::Writers,
-    client::{Client, ClientTls, NodeDocument},
-    expander::Expander,
-    generated::outrigger::operator::v1 as ops,
-    tls::{Tls, TlsFiles},
 };
 use crate::{
     fleet::Fleet,

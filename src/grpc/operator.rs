@@ -8,7 +8,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
 use super::{
-    Caller, instances, k8s,
+    caller::Caller,
+    instances, k8s,
     ops::{self, operator_server},
     requests::Attempt,
     status, wire,
@@ -91,8 +92,8 @@ impl operator_server::Operator for Operator {
     async fn release(&self, request: Request<ops::GroupRequest>) -> Answer<ops::ReleaseResponse> {
         let (group, caller) = (self.group(&request)?, Caller::of(&request)?);
         Attempt::new(&group, caller.clone(), "release", 0).make::<()>(async { Ok(()) }).await?;
-        let released = group.release(&caller.name).iter().map(|group| group.id().to_owned()).collect();
-        Ok(Response::new(ops::ReleaseResponse { group: group.id().to_owned(), released }))
+        let released = group.release(&caller.name).iter().map(|group| group.id().to_string()).collect();
+        Ok(Response::new(ops::ReleaseResponse { group: group.id().to_string(), released }))
     }
 }
 
@@ -113,7 +114,7 @@ fn to_group(group: &Group) -> ops::Group {
     let mut warnings = group.warnings();
     warnings.retain(|warning| !remarks.contains(warning));
     ops::Group {
-        id: group.id().to_owned(),
+        id: group.id().to_string(),
         min: standing.bounds.min,
         max: standing.bounds.max,
         target: group.target(),
@@ -133,7 +134,7 @@ fn to_group(group: &Group) -> ops::Group {
         hold: standing.hold.map(|hold| ops::Hold {
             until: hold.end().to_string(),
             cause: Some(to_failure(&hold.cause)),
-            caused_by: hold.caused_by.unwrap_or_else(|| group.id().to_owned()),
+            caused_by: hold.caused_by.as_ref().unwrap_or(group.id()).to_string(),
         }),
         pinned: group.unfit().map(|cause| cause.message().to_owned()),
         not_offered: group.withheld().map(|why| why.to_string()),
@@ -197,7 +198,7 @@ fn to_event(record: &Record) -> ops::Event {
     ops::Event {
         number: record.number,
         time: format!("{:.3}", record.time),
-        group: record.group.clone(),
+        group: record.group.as_deref().map(str::to_owned),
         kind: kind.to_owned(),
         level: level.to_owned(),
         text: record.text.clone(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tonic::{Response, Status};
 
-use super::{Caller, status};
+use super::{caller::Caller, status};
 use crate::{
     cloud::plain_text,
     fleet::{Event, Group, Refusal, Request},

@@ -8,7 +8,8 @@ use prost::Message;
 use tonic::{Request, Response, Status};
 
 use super::{
-    Caller, instances,
+    caller::Caller,
+    instances,
     options::Defaults,
     pricing,
     proto::{self, cloud_provider_server::CloudProvider},
@@ -140,9 +141,9 @@ impl CloudProvider for Service {
         }
         let names = nodes.iter().map(|node| if node.name.is_empty() { &*node.provider_id } else { &*node.name });
         let attempt = Attempt::new(&group, caller.clone(), "delete", nodes.len()).naming(names);
-        let doomed =
+        let named =
             |node: proto::ExternalGrpcNode| NamedNode { kind: wire::kind_of(&node), id: node.provider_id.into() };
-        let nodes: Vec<_> = nodes.into_iter().map(doomed).collect();
+        let nodes: Vec<_> = nodes.into_iter().map(named).collect();
         attempt.make(group.delete(&caller.requester, &nodes, patience)).await
     }
 

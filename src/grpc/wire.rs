@@ -49,7 +49,7 @@ pub fn to_group(group: &Group) -> proto::NodeGroup {
     let (min_size, max_size) = (to_size(standing.bounds.min), to_size(standing.bounds.max));
     let head = format!("{} ({})", group.id(), standing.bounds);
     let debug = group.remarks(standing).iter().fold(head, |debug, remark| debug + "; " + remark);
-    proto::NodeGroup { id: group.id().to_owned(), min_size, max_size, debug }
+    proto::NodeGroup { id: group.id().to_string(), min_size, max_size, debug }
 }
 
 pub fn to_node(template: &Template) -> k8s::Node {

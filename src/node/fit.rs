@@ -5,10 +5,13 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::{
-    Effect, Quantity, Resources, Taint, Template, Term, incidental,
     label::{self, Labels},
-    resource,
-    selector::what_template_has,
+    quantity::Quantity,
+    resource::{self, Resources},
+    selector::{Term, what_template_has},
+    taint::{Effect, Taint},
+    template::Template,
+    transient,
 };
 
 /// The older names of labels, which the autoscaler adds to a template.
@@ -101,7 +104,7 @@ impl Needs {
 
 /// Whether the autoscaler would keep a pod that does not tolerate the taint away from its group.
 pub(super) fn repels(taint: &Taint) -> bool {
-    taint.effect != Effect::PreferNoSchedule && !incidental::is_dropped_taint(&taint.key)
+    taint.effect != Effect::PreferNoSchedule && !transient::is_dropped_taint(&taint.key)
 }
 
 impl Toleration {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, str::FromStr};
 
 use serde::Deserializer;
 
-use super::{Invalid, scalar};
+use super::{invalid::Invalid, scalar};
 
 pub type Labels = BTreeMap<String, String>;
 

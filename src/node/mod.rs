@@ -3,7 +3,6 @@
 pub mod compare;
 pub mod duration;
 pub mod fit;
-mod incidental;
 mod invalid;
 pub mod kube_env;
 pub mod label;
@@ -15,9 +14,10 @@ mod requests;
 pub mod resource;
 pub mod scalar;
 mod selector;
-pub mod shell_syntax;
+pub mod shell;
 mod taint;
 mod template;
+mod transient;
 #[cfg(feature = "aws")]
 pub mod user_data;
 
@@ -27,6 +27,6 @@ pub use patch::{Patch, deserialize_resources};
 pub use quantity::Quantity;
 pub use requests::{InitContainer, PodResources, Requirements};
 pub use resource::Resources;
-pub use selector::{Operator, Requirement, Term};
+pub use selector::{Requirement, Term};
 pub use taint::{Effect, Taint};
 pub use template::{Gap, Machine, Offering, Product, Template};

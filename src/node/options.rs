@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Invalid, duration, scalar};
+use super::{duration, invalid::Invalid, scalar};
 
 /// `None` leaves the autoscaler's own default in force.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]

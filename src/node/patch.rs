@@ -4,7 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserializer, de::Error};
 
-use super::{Invalid, Options, Quantity, Resources, Taint, label, label::Key, resource, scalar};
+use super::{
+    invalid::Invalid,
+    label::{self, Key},
+    options::Options,
+    quantity::Quantity,
+    resource::{self, Resources},
+    scalar,
+    taint::Taint,
+};
 
 /// Holds only what the API server would accept on a node. A bad entry changes nothing.
 #[derive(Debug, Clone, Default, PartialEq)]

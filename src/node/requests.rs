@@ -1,6 +1,9 @@
 //! How much of a node the scheduler sets aside for a pod.
 
-use super::{Quantity, Resources, resource};
+use super::{
+    quantity::Quantity,
+    resource::{self, Resources},
+};
 
 /// The `resources` of a container, or of a whole pod.
 #[derive(Debug, Clone, Default)]

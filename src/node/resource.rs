@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Quantity;
+use super::quantity::Quantity;
 
 pub type Resources = BTreeMap<String, Quantity>;
 

@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData};
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
-use super::Invalid;
+use super::invalid::Invalid;
 
 /// The value of whichever of `words` the text is, in any case.
 pub fn parse_word<T: Copy>(text: &str, words: &[(&str, T)], expected: &'static str) -> Result<T, Invalid> {

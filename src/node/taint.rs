@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Invalid, label, scalar};
+use super::{invalid::Invalid, label, scalar};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Taint {

@@ -2,7 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Options, Patch, Quantity, Resources, Taint, label, resource};
+use super::{
+    label,
+    options::Options,
+    patch::Patch,
+    quantity::Quantity,
+    resource::{self, Resources},
+    taint::Taint,
+};
 
 /// The kubelet's default limit.
 pub(super) const DEFAULT_PODS: Quantity = Quantity::from_units(110);

@@ -15,7 +15,7 @@ pub fn compare(fleet: &Fleet, nodes: &[Node], ignored: &[String], report: &mut R
     for group in fleet.all_groups() {
         let mut own: Vec<_> = group.instances().iter().filter_map(|machine| unclaimed.remove(&machine.id)).collect();
         own.sort_by_key(|node| &node.name);
-        *by_group.entry(group.id().to_owned()).or_default() += own.len();
+        *by_group.entry(group.id().to_string()).or_default() += own.len();
         // That a group has no template has been reported already.
         let (Ok(template), false) = (group.template(), own.is_empty()) else { continue };
         let mut fixes = Vec::new();

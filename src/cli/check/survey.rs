@@ -56,7 +56,7 @@ fn summary(group: &Group) -> report::Group {
         currency: price.currency,
         origin: price.origin,
     });
-    let (id, size) = (group.id().to_owned(), group.target());
+    let (id, size) = (group.id().to_string(), group.target());
     let name = |race| match race {
         Race::Terminate => "terminate",
         Race::Size => "size",

@@ -52,14 +52,15 @@ pub fn steps(autoscaler: &Autoscaler, entry: &Entry) -> Vec<String> {
 }
 
 fn identity(Autoscaler { pod, .. }: &Autoscaler, _: &Entry) -> Vec<String> {
-    let account = Some(pod.spec.service_account_name.0.as_str()).filter(|name| !name.is_empty()).unwrap_or("default");
+    let (metadata, spec) = (pod.metadata.clone().unwrap_or_default(), pod.spec.clone().unwrap_or_default());
+    let account = spec.service_account_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
     let mut steps = vec![format!(
         "Identity: run Outrigger under the service account {account}, with its annotations, or have the cloud trust \
          the new one."
     )];
-    let marks = pod.metadata.labels.keys().chain(pod.metadata.annotations.keys()).map(String::as_str);
+    let marks = metadata.labels.iter().chain(&metadata.annotations).flatten().map(|(key, _)| key.as_str());
     steps.extend(naming("Identity: give Outrigger's pod", marks.filter(|key| IDENTITY_MARKS.contains(key))));
-    if pod.spec.host_network.0 == "true" {
+    if spec.host_network == Some(true) {
         steps.push(
             "Identity: the pod has hostNetwork, which it may need to reach instance metadata. \
                     There, any process on the node can reach a loopback port."
@@ -91,7 +92,7 @@ fn volumes(autoscaler: &Autoscaler, entry: &Entry) -> Vec<String> {
                 "Volume: mount {name} at {path} in Outrigger's container if it holds credentials or authorities."
             ),
         };
-    autoscaler.mounts.iter().map(|mount| advise(&mount.name.0, &mount.mount_path.0)).collect()
+    autoscaler.mounts.iter().map(|mount| advise(&mount.name, &mount.mount_path)).collect()
 }
 
 fn flags(Autoscaler { flags, .. }: &Autoscaler, _: &Entry) -> Vec<String> {

@@ -1,14 +1,13 @@
 //! Finds the autoscaler's container, and works out its command line.
 
 use anyhow::{Context, bail};
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, Container, EnvFromSource, EnvVar, PodTemplateSpec, VolumeMount},
+};
 
 use super::{flags::Flags, shell, variables::Variables};
-use crate::{
-    cli::manifest::{Manifest, Object, Part, Text, Texts},
-    node::scalar::or_empty,
-};
+use crate::cli::manifest::{Manifest, Object};
 
 pub struct Autoscaler {
     /// Its kind and name.
@@ -17,107 +16,21 @@ pub struct Autoscaler {
     pub variables: Variables,
     /// The Secrets and ConfigMaps that give it more variables, whose names are not known.
     pub variable_sources: Vec<String>,
-    pub mounts: Vec<Mount>,
-    pub pod: PodTemplate,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    template: PodTemplate,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct PodTemplate {
-    #[serde(deserialize_with = "or_empty")]
-    pub metadata: Metadata,
-    pub spec: PodSpec,
-}
-
-/// Only the keys are used.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Metadata {
-    #[serde(deserialize_with = "or_empty")]
-    pub labels: Map<String, Value>,
-    #[serde(deserialize_with = "or_empty")]
-    pub annotations: Map<String, Value>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
-    pub service_account_name: Text,
-    pub host_network: Text,
-    #[serde(deserialize_with = "or_empty")]
-    containers: Vec<Container>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    name: Text,
-    image: Text,
-    #[serde(deserialize_with = "or_empty")]
-    command: Vec<Text>,
-    #[serde(deserialize_with = "or_empty")]
-    args: Vec<Text>,
-    #[serde(deserialize_with = "or_empty")]
-    env: Vec<Variable>,
-    #[serde(deserialize_with = "or_empty")]
-    env_from: Vec<VariableSource>,
-    #[serde(deserialize_with = "or_empty")]
-    volume_mounts: Vec<Mount>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Variable {
-    name: Text,
-    value: Text,
-    value_from: Option<ValueSource>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ValueSource {
-    config_map_key_ref: Option<Reference>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct VariableSource {
-    prefix: Text,
-    config_map_ref: Option<Reference>,
-    secret_ref: Option<Reference>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reference {
-    name: Text,
-    key: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Mount {
-    pub name: Text,
-    pub mount_path: Text,
+    pub mounts: Vec<VolumeMount>,
+    pub pod: PodTemplateSpec,
 }
 
 impl Autoscaler {
     pub fn find(manifest: &Manifest) -> anyhow::Result<Self> {
         let (origin, deployments, mut found) = (&manifest.origin, manifest.some("Deployment")?, Vec::new());
         for deployment in &deployments {
-            let mut pod = deployment.part::<Spec>(Part::Spec).context(origin.clone())?.template;
-            let containers = std::mem::take(&mut pod.spec.containers);
-            let container = containers.into_iter().max_by_key(Container::likeness).filter(|it| it.likeness() > 0);
+            let pod = deployment.typed::<Deployment>().context(origin.clone())?.spec.unwrap_or_default().template;
+            let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+            let container = containers.max_by_key(|it| likeness(it)).filter(|it| likeness(it) > 0).cloned();
             found.extend(container.map(|container| (*deployment, container, pod)));
         }
-        let best = found.iter().map(|(_, container, _)| container.likeness()).max();
-        found.retain(|(_, container, _)| Some(container.likeness()) == best);
+        let best = found.iter().map(|(_, container, _)| likeness(container)).max();
+        found.retain(|(_, container, _)| Some(likeness(container)) == best);
         let names = |objects: Vec<&Object>| objects.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         match <[_; 1]>::try_from(found) {
             Ok([(deployment, container, pod)]) => {
@@ -133,11 +46,16 @@ impl Autoscaler {
         }
     }
 
-    fn read(deployment: &Object, container: Container, pod: PodTemplate, manifest: &Manifest) -> anyhow::Result<Self> {
-        let (mut variables, variable_sources) = container.variables(deployment, manifest)?;
-        let words = container.command.iter().chain(&container.args).map(|word| variables.expand(&word.0)).collect();
+    fn read(
+        deployment: &Object,
+        container: Container,
+        pod: PodTemplateSpec,
+        manifest: &Manifest,
+    ) -> anyhow::Result<Self> {
+        let (mut variables, variable_sources) = variables_of(&container, deployment, manifest)?;
+        let words = command_line(&container).map(|word| variables.expand(word)).collect::<Result<_, _>>()?;
         let flags = Flags::new(shell::autoscaler_words(words, &mut variables)?);
-        let (deployment, mounts) = (deployment.to_string(), container.volume_mounts);
+        let (deployment, mounts) = (deployment.to_string(), container.volume_mounts.unwrap_or_default());
         Ok(Self { deployment, flags, variables, variable_sources, mounts, pod })
     }
 }
@@ -151,46 +69,49 @@ fn config_map_of<'a>(deployment: &Object, name: &str, manifest: &'a Manifest) ->
     })
 }
 
-impl Container {
-    /// How sure it is that this is the autoscaler. Helpers beside it often share its name, and mirrors rename images.
-    fn likeness(&self) -> u8 {
-        let words = || self.command.iter().chain(&self.args).flat_map(|word| word.0.split_whitespace());
-        let has_flag =
-            |flag| words().any(|word| word.trim_start_matches(['"', '\'', '-']).split('=').next() == Some(flag));
-        let selects_groups = has_flag("node-group-auto-discovery") || has_flag("nodes");
-        let is_named = self.name.0.ends_with("cluster-autoscaler") || words().any(shell::is_autoscaler);
-        match (shell::is_autoscaler(&self.image.0) || is_named, selects_groups || has_flag("cloud-provider")) {
-            (true, true) => 2,
-            (true, false) => 1,
-            (false, _) => u8::from(selects_groups && has_flag("cloud-provider")) * 2,
-        }
-    }
+fn command_line(container: &Container) -> impl Iterator<Item = &String> {
+    container.command.iter().chain(&container.args).flatten()
+}
 
-    /// Also gives the sources that could not be read. A Secret never is.
-    fn variables(&self, deployment: &Object, manifest: &Manifest) -> anyhow::Result<(Variables, Vec<String>)> {
-        let config_map = |reference: &Reference| {
-            let found = config_map_of(deployment, &reference.name.0, manifest);
-            found.map(|object| object.part(Part::Data).map(|Texts(data)| data)).transpose()
-        };
-        let (mut variables, mut unread) = (Variables::default(), Vec::new());
-        for VariableSource { prefix, config_map_ref, secret_ref } in &self.env_from {
-            unread.extend(secret_ref.iter().map(|secret| format!("the Secret {}", secret.name.0)));
-            let Some(reference) = config_map_ref else { continue };
-            match config_map(reference)? {
-                Some(data) => {
-                    data.into_iter().for_each(|(key, value)| variables.set(&(prefix.0.clone() + &key), Some(value)))
-                }
-                None => unread.push(format!("the ConfigMap {}", reference.name.0)),
-            }
-        }
-        for Variable { name, value, value_from } in &self.env {
-            let value = match value_from.as_ref().map(|source| &source.config_map_key_ref) {
-                None => variables.expand(&value.0).known(),
-                Some(Some(reference)) => config_map(reference)?.and_then(|mut data| data.remove(&reference.key.0)),
-                Some(None) => None,
-            };
-            variables.set(&name.0, value);
-        }
-        Ok((variables, unread))
+/// How sure it is that this is the autoscaler. Helpers beside it often share its name, and mirrors rename images.
+fn likeness(container: &Container) -> u8 {
+    let words = || command_line(container).flat_map(|word| word.split_whitespace());
+    let has_flag = |flag| words().any(|word| word.trim_start_matches(['"', '\'', '-']).split('=').next() == Some(flag));
+    let selects_groups = has_flag("node-group-auto-discovery") || has_flag("nodes");
+    let is_named = container.name.ends_with("cluster-autoscaler")
+        || words().chain(container.image.as_deref()).any(shell::is_autoscaler);
+    match (is_named, selects_groups || has_flag("cloud-provider")) {
+        (true, true) => 2,
+        (true, false) => 1,
+        (false, _) => u8::from(selects_groups && has_flag("cloud-provider")) * 2,
     }
+}
+
+/// Also gives the sources that could not be read. A Secret never is.
+fn variables_of(
+    container: &Container,
+    owner: &Object,
+    manifest: &Manifest,
+) -> anyhow::Result<(Variables, Vec<String>)> {
+    let config_map = |name: &str| {
+        let found = config_map_of(owner, name, manifest).map(Object::typed::<ConfigMap>).transpose();
+        found.map(|found| found.map(|config_map| config_map.data.unwrap_or_default()))
+    };
+    let (mut variables, mut unread) = (Variables::default(), Vec::new());
+    for EnvFromSource { prefix, config_map_ref, secret_ref } in container.env_from.iter().flatten() {
+        unread.extend(secret_ref.iter().map(|secret| format!("the Secret {}", secret.name)));
+        let Some(reference) = config_map_ref else { continue };
+        let (data, prefix) = (config_map(&reference.name)?, prefix.as_deref().unwrap_or_default());
+        unread.extend(data.is_none().then(|| format!("the ConfigMap {}", reference.name)));
+        data.into_iter().flatten().for_each(|(key, value)| variables.set(&format!("{prefix}{key}"), Some(value)));
+    }
+    for EnvVar { name, value, value_from } in container.env.iter().flatten() {
+        let value = match value_from.as_ref().map(|source| &source.config_map_key_ref) {
+            None => variables.expand(value.as_deref().unwrap_or_default())?.known(),
+            Some(Some(reference)) => config_map(&reference.name)?.and_then(|mut data| data.remove(&reference.key)),
+            Some(None) => None,
+        };
+        variables.set(name, value);
+    }
+    Ok((variables, unread))
 }

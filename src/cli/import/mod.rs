@@ -4,7 +4,6 @@ mod advice;
 mod deployment;
 mod entry;
 mod flags;
-mod script;
 mod shell;
 mod variables;
 

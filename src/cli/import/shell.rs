@@ -1,20 +1,15 @@
 //! Finds the autoscaler's arguments in a script that starts it. Nothing is run, and what a command would print is
 //! unknown.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, mem};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
-use super::{
-    script::{Command, commands, reference},
-    variables::{Variables, Word, describe, is_name},
-};
-use crate::node::shell_syntax::quote_after;
+use super::variables::{Variables, Word, describe};
+use crate::node::shell::{self, Command, Flow, Part, is_name};
 
 const SHELLS: [&str; 5] = ["ash", "bash", "dash", "sh", "zsh"];
-
-/// Brackets the description of an unknown value while a line is split into words. No argument can hold it.
-const MARK: char = '\0';
+const KEYWORDS: [&str; 9] = ["!", "{", "do", "elif", "else", "if", "then", "until", "while"];
 
 /// The words that the autoscaler is started with. `variables` become those that it is started with.
 pub fn autoscaler_words(command_line: Vec<Word>, variables: &mut Variables) -> anyhow::Result<Vec<Word>> {
@@ -29,30 +24,42 @@ pub fn autoscaler_words(command_line: Vec<Word>, variables: &mut Variables) -> a
     let script_arguments: Vec<_> = after_shell.skip(1).cloned().collect();
 
     let exported = variables.all_names().cloned().collect();
-    let (mut shell, mut calls) = (Shell { variables: variables.clone(), exported, exports_all: false }, Vec::new());
-    for command in commands(&script.text) {
-        let (prefix, rest) = command.words.split_at(command.words.iter().map_while(|it| assignment(it)).count());
-        let words = split(&rest.join(" "), &shell.variables)?;
-        let mut call = words.iter().skip_while(|word| assignment(word).is_some() || !is_autoscaler(word));
-        if shell.follow(&command)? || !call.any(|word| word.starts_with('-') || is_all_arguments(word)) {
+    let (mut shell, mut call) = (Shell { variables: variables.clone(), exported, exports_all: false }, None);
+    let (commands, mut flow) = (shell::parse(&script.text), Flow::default());
+    for command in &commands {
+        ensure!(!command.is_cut, "its script has a quote that is not closed");
+        flow.always_runs(command, false);
+        let keywords = command.words.iter().take_while(|word| KEYWORDS.contains(&word.as_str())).count();
+        if shell.follow(command, keywords, flow.sets_variables)? {
             continue;
         }
+        let assignments = command.words[keywords..].iter().map_while(|word| assignment(word)).count();
+        let (prefix, rest) = command.parts[keywords..].split_at(assignments);
+        let mut words = Vec::new();
+        for word in rest {
+            match word.masked().as_str() {
+                "$@" | "$*" => {
+                    script_arguments.iter().try_for_each(|word| shell.variables.spend(&word.text).map(drop))?;
+                    words.extend(script_arguments.iter().cloned());
+                }
+                _ => words.extend(shell.expand(word, true)?),
+            }
+        }
+        let mut own_words =
+            words.iter().skip_while(|word| assignment(&word.text).is_some() || !is_autoscaler(&word.text));
+        if !own_words.any(|word| word.text.starts_with('-')) {
+            continue;
+        }
+        ensure!(call.is_none(), "its script starts cluster-autoscaler with flags more than once");
         // What stands before a command is for that command alone.
         let mut own = shell.clone();
         prefix.iter().try_for_each(|word| own.assign(word, true, true))?;
         own.variables.retain(|name| own.exported.contains(name));
-        let spread =
-            |word: &String| if is_all_arguments(word) { script_arguments.clone() } else { vec![to_word(word)] };
-        let words = after_env(words.iter().flat_map(spread).collect(), &mut own.variables)?;
-        calls.push((words.into_iter().skip_while(|word| !is_autoscaler(&word.text)).collect(), own.variables));
+        call = Some(after_env(words, &mut own.variables)?);
+        *variables = own.variables;
     }
-    match <[_; 1]>::try_from(calls) {
-        Ok([(call, environment)]) => {
-            *variables = environment;
-            Ok(call)
-        }
-        Err(calls) => bail!("its script starts cluster-autoscaler with flags {} times, not once", calls.len()),
-    }
+    let words = call.context("its script never starts cluster-autoscaler with flags")?;
+    Ok(words.into_iter().skip_while(|word| !is_autoscaler(&word.text)).collect())
 }
 
 /// Takes in the assignments of an `env` that starts the program, and gives the words after them.
@@ -82,8 +89,9 @@ struct Shell {
 }
 
 impl Shell {
-    /// Takes in a command that only changes variables, and says whether it was one.
-    fn follow(&mut self, Command { words, is_certain }: &Command) -> anyhow::Result<bool> {
+    /// Takes in a command that only changes variables, and says whether it was one. It begins after its `keywords`.
+    fn follow(&mut self, command: &Command<'_>, keywords: usize, is_certain: bool) -> anyhow::Result<bool> {
+        let (words, parts) = (&command.words[keywords..], &command.parts[keywords..]);
         let (program, arguments) = words.split_first().map_or(("", &[][..]), |(first, rest)| (first.as_str(), rest));
         let has_option = |letter| arguments.iter().any(|word| word.starts_with('-') && word.contains(letter));
         let names = arguments.iter().filter(|word| is_name(word));
@@ -95,14 +103,14 @@ impl Shell {
                         self.variables.assign(name, None);
                     }
                 }
-                arguments.iter().try_for_each(|word| self.assign(word, *is_certain, exports))?;
+                parts.iter().try_for_each(|word| self.assign(word, is_certain, exports))?;
             }
             "unset" => names.for_each(|name| self.variables.assign(name, is_certain.then(String::new))),
             "read" => names.for_each(|name| self.variables.assign(name, None)),
             "for" => names.take(1).for_each(|name| self.variables.assign(name, None)),
             "set" => self.exports_all |= has_option('a') || arguments.iter().any(|word| word == "allexport"),
             _ if words.iter().all(|word| assignment(word).is_some()) => {
-                words.iter().try_for_each(|word| self.assign(word, *is_certain, false))?;
+                parts.iter().try_for_each(|word| self.assign(word, is_certain, false))?;
             }
             _ => return Ok(false),
         }
@@ -110,18 +118,42 @@ impl Shell {
     }
 
     /// Takes in a word, if it is an assignment. One that may not be made leaves the value unknown.
-    fn assign(&mut self, word: &str, is_certain: bool, exports: bool) -> anyhow::Result<()> {
-        let Some((name, appends, written)) = assignment(word) else { return Ok(()) };
-        let start = if appends { format!("\"${name}\"") } else { String::new() };
-        let value = to_word(&split(&(start + written), &self.variables)?.join(" ")).known();
-        let is_array = written.starts_with('(');
-        self.variables.assign(name, value.filter(|_| is_certain && !is_array));
+    fn assign(&mut self, word: &shell::Word<'_>, is_certain: bool, exports: bool) -> anyhow::Result<()> {
+        let Word { text, unknown } = self.expand(word, false)?.pop().unwrap_or_default();
+        let Some((name, appends, value)) = assignment(&text) else { return Ok(()) };
+        let start = if appends { self.variables.get(name) } else { Some("") };
+        let start = start.filter(|_| is_certain && unknown.is_none()).map(|it| self.variables.spend(it)).transpose()?;
+        self.variables.assign(name, start.map(|start| start.to_owned() + value));
         self.exported.extend((exports || self.exports_all).then(|| name.to_owned()));
         Ok(())
     }
+
+    /// Replaces `$NAME` and `${NAME}`. If it `splits`, the blanks in a value that is not quoted part words.
+    fn expand(&self, word: &shell::Word<'_>, splits: bool) -> anyhow::Result<Vec<Word>> {
+        let (mut words, mut last) = (Vec::new(), Word::default());
+        for part in &word.0 {
+            match *part {
+                Part::Text(ref text) => last.text += text,
+                Part::Expansion { variable, is_quoted } => match variable.and_then(|name| self.variables.get(name)) {
+                    Some(value) if splits && !is_quoted => {
+                        let mut pieces = self.variables.spend(value)?.split(|c: char| c.is_ascii_whitespace());
+                        last.text.extend(pieces.next());
+                        words.extend(pieces.map(|it| mem::replace(&mut last, Word { text: it.into(), unknown: None })));
+                    }
+                    Some(value) => last.text += self.variables.spend(value)?,
+                    None => {
+                        last.text += shell::COMPUTED;
+                        last.unknown.get_or_insert_with(|| describe(variable.unwrap_or_default()));
+                    }
+                },
+            }
+        }
+        let may_vanish = word.0.iter().any(|part| matches!(part, Part::Expansion { is_quoted: false, .. }));
+        Ok(words.into_iter().chain([last]).filter(|word| !may_vanish || !word.text.is_empty()).collect())
+    }
 }
 
-/// The name, whether it has `+=`, and the value as it is written.
+/// The name, whether it has `+=`, and the value.
 fn assignment(word: &str) -> Option<(&str, bool, &str)> {
     let (left, value) = word.split_once('=')?;
     let name = left.strip_suffix('+').unwrap_or(left);
@@ -134,47 +166,6 @@ pub fn is_autoscaler(program: &str) -> bool {
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
-}
-
-fn is_all_arguments(word: &str) -> bool {
-    matches!(word, "$@" | "$*")
-}
-
-fn to_word(text: &str) -> Word {
-    Word { text: text.to_owned(), unknown: text.split(MARK).nth(1).map(|what| what.replace('+', " ")) }
-}
-
-fn split(text: &str, variables: &Variables) -> anyhow::Result<Vec<String>> {
-    shlex::split(&expand(text, variables)).context("its script has a quote that is not closed")
-}
-
-/// Replaces `$NAME` and `${NAME}` outside single quotes. Whatever else the shell would work out becomes a mark.
-fn expand(command: &str, variables: &Variables) -> String {
-    let (mut expanded, mut rest, mut quote) = (String::new(), command, None);
-    while let Some(c) = rest.chars().next() {
-        let after = &rest[c.len_utf8()..];
-        if let Some((inside, tail)) = reference(c, after).filter(|_| quote != Some('\'')) {
-            // The kubelet has replaced every `$(NAME)` that it could.
-            match variables.get(inside).filter(|_| c == '$' && !after.starts_with('(')) {
-                Some(value) => expanded.extend(value.chars().flat_map(|c| escaped(c, quote.is_some()))),
-                None => expanded += &format!("{MARK}{}{MARK}", describe(inside).replace(' ', "+")),
-            }
-            rest = tail;
-            continue;
-        }
-        let is_escape = c == '\\' && quote != Some('\'');
-        let taken = c.len_utf8() + after.chars().next().filter(|_| is_escape).map_or(0, char::len_utf8);
-        quote = quote_after(c, quote);
-        expanded += &rest[..taken];
-        rest = &rest[taken..];
-    }
-    expanded
-}
-
-/// A value's own quotes are plain text, while its spaces split it unless it stands in quotes.
-fn escaped(c: char, is_quoted: bool) -> impl Iterator<Item = char> {
-    let is_special = matches!(c, '"' | '\\') || (!is_quoted && matches!(c, '\'' | '#'));
-    is_special.then_some('\\').into_iter().chain([c])
 }
 
 #[cfg(test)]
@@ -213,7 +204,7 @@ mod tests {
                 "A=1 B=1 C=1; (A=2); f() { B=2; }; for C in 2; do x; done; D=4; cluster-autoscaler -$A -$B -$C -$D",
                 "?|?|?|-4",
             ),
-            ("A=(-a -b); B=1; cat <<END\nB=2\nEND\ncluster-autoscaler -$A -$B", "?|?"),
+            ("A=(-a -b); B=1; cat <<END\nB=2\nEND\ncluster-autoscaler -$A -$B", "?|-1"),
         ] {
             assert_eq!(arguments(script).unwrap(), expected, "{script}");
         }
@@ -226,9 +217,9 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn no_mark_is_taken_for_a_value(tail in r#"(\$|\(|\)|\{|\}|`|'|"|\\|\n| |#|;|=|TWO|U|é){0,16}"#) {
+        fn damage_further_on_changes_no_argument(tail in r#"(\$|\(|\)|\{|\}|`|'|"|\\|\n| |#|;|=|TWO|U|é){0,16}"#) {
             if let Ok(arguments) = arguments(&format!("cluster-autoscaler -a {tail}")) {
-                prop_assert!(arguments.starts_with("-a") && !arguments.contains(MARK));
+                prop_assert!(arguments.starts_with("-a"));
             }
         }
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, error::Category};
 use serde_saphyr::Error as YamlError;
 
+use super::values::quote_texts;
 use crate::{
     cloud::plain_text,
     config::yaml,
@@ -57,16 +58,6 @@ struct Status {
     conditions: Value,
 }
 
-#[derive(Clone, Copy)]
-pub enum Part {
-    Spec,
-    Data,
-    Labels,
-    Capacity,
-    Allocatable,
-    Conditions,
-}
-
 impl Manifest {
     /// `-` stands for standard input.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
@@ -113,25 +104,20 @@ impl Object {
         self.metadata.as_ref().map(|metadata| &metadata.namespace).filter(|it| !it.is_null() && *it != "")
     }
 
-    /// A part that is absent reads as empty.
-    pub fn part<T: DeserializeOwned + Default>(&self, part: Part) -> anyhow::Result<T> {
-        let (metadata, status) = (self.metadata.as_ref(), self.status.as_ref());
-        let (path, value) = match part {
-            Part::Spec => ("spec", Some(&self.spec)),
-            Part::Data => ("data", Some(&self.data)),
-            Part::Labels => ("metadata.labels", metadata.map(|it| &it.labels)),
-            Part::Capacity => ("status.capacity", status.map(|it| &it.capacity)),
-            Part::Allocatable => ("status.allocatable", status.map(|it| &it.allocatable)),
-            Part::Conditions => ("status.conditions", status.map(|it| &it.conditions)),
-        };
-        let value = value.unwrap_or(&Value::Null);
-        serde_path_to_error::deserialize::<_, Option<T>>(value).map(Option::unwrap_or_default).map_err(|error| {
-            let place = format!("{path}.{}", error.path());
+    /// As one of Kubernetes' own types. An error gives the place and what was expected there.
+    pub fn typed<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+        let mut value = serde_json::to_value(self)?;
+        quote_texts(&mut value);
+        serde_path_to_error::deserialize(value).map_err(|error| {
             let cause = error.inner().to_string();
             // What comes before this quotes the value.
             let cause = cause.rsplit_once(", expected ").map_or(cause.clone(), |(_, it)| format!("expected {it}"));
-            anyhow!("{}", plain_text(&format!("{self}: {}: {cause}", place.trim_end_matches('.'))))
+            anyhow!("{}", plain_text(&format!("{self}: {}: {cause}", error.path())))
         })
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self.spec
     }
 
     fn unpack_into(mut self, objects: &mut Vec<Self>) {

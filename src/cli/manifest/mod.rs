@@ -6,8 +6,7 @@ mod pod;
 mod values;
 
 pub use self::{
-    file::{Manifest, Object, Part},
+    file::{Manifest, Object},
     node::{node_from, nodes},
     pod::{Pod, pod},
-    values::{Text, Texts},
 };

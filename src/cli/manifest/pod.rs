@@ -3,17 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use serde::{Deserialize, de::IgnoredAny};
+use k8s_openapi::api::core::v1 as k8s;
+use serde::{Deserialize, de::value::StrDeserializer};
 use serde_json::Value;
 
-use super::{
-    file::{Manifest, Part},
-    values::{self, Amounts, Text, Texts},
-};
+use super::{file::Manifest, values::amounts};
 use crate::node::{
-    self, Effect, InitContainer, Operator, PodResources, Requirements,
-    fit::{self, Needs, ValueTest},
-    scalar::or_empty,
+    InitContainer, PodResources, Requirement, Requirements, Term,
+    fit::{Needs, Toleration},
 };
 
 /// What else the scheduler weighs, as a path in the spec in which `*` stands for any item.
@@ -39,99 +36,28 @@ pub struct Pod {
     pub other_rules: Vec<&'static str>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    node_name: Text,
-    priority: Option<i32>,
-    node_selector: Texts,
-    affinity: Option<Affinity>,
-    #[serde(deserialize_with = "or_empty")]
-    tolerations: Vec<Toleration>,
-    #[serde(deserialize_with = "or_empty")]
-    containers: Vec<Container>,
-    #[serde(deserialize_with = "or_empty")]
-    init_containers: Vec<Container>,
-    #[serde(deserialize_with = "or_empty")]
-    resources: Resources,
-    overhead: Amounts,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Affinity {
-    node_affinity: Option<NodeAffinity>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Option<Selector>,
-    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-    _preferred: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Selector {
-    #[serde(deserialize_with = "or_empty")]
-    node_selector_terms: Vec<Term>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Term {
-    #[serde(deserialize_with = "or_empty")]
-    match_expressions: Vec<Requirement>,
-    #[serde(deserialize_with = "or_empty")]
-    match_fields: Vec<Requirement>,
-}
-
-#[derive(Deserialize)]
-struct Requirement {
-    key: Text,
-    operator: Operator,
-    #[serde(default, deserialize_with = "or_empty")]
-    values: Vec<Text>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Toleration {
-    key: Text,
-    #[serde(deserialize_with = "or_empty")]
-    operator: ValueTest,
-    value: Text,
-    #[serde(deserialize_with = "values::any_effect")]
-    effect: Option<Effect>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    #[serde(deserialize_with = "or_empty")]
-    resources: Resources,
-    restart_policy: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Resources {
-    requests: Amounts,
-    limits: Amounts,
-}
-
 pub fn pod(path: &Path) -> anyhow::Result<Pod> {
     let manifest = Manifest::read(path)?;
     let (origin, pods) = (&manifest.origin, manifest.some("Pod")?);
     let [object] = pods[..] else { bail!("{origin} holds {} pods; give one", pods.len()) };
-    let (spec, whole): (Spec, Value) = (object.part(Part::Spec).context(origin.clone())?, object.part(Part::Spec)?);
+    let (spec, whole) = (object.typed::<k8s::Pod>().context(origin.clone())?.spec.unwrap_or_default(), object.spec());
     ensure!(!spec.containers.is_empty(), "{origin}: {object} has no spec.containers");
-    let other_rules = OTHER_RULES.iter().filter(|(path, _)| has(&whole, path)).map(|(_, words)| *words).collect();
-    let node = Some(spec.node_name.0.clone()).filter(|name| !name.is_empty());
-    let (priority, has_scheduling_gates) = (spec.priority, has(&whole, "schedulingGates/*"));
-    Ok(Pod { name: object.name().to_owned(), node, priority, has_scheduling_gates, needs: spec.into(), other_rules })
+    // Kubernetes' types pass over a key that they do not know, and these two are easily misspelt.
+    let keys = whole["affinity"]["nodeAffinity"].as_object().into_iter().flat_map(|it| it.keys());
+    let is_known = |key: &str| {
+        matches!(key.strip_suffix("DuringSchedulingIgnoredDuringExecution"), Some("required" | "preferred"))
+    };
+    if let Some(key) = keys.into_iter().find(|key| !is_known(key)) {
+        bail!("{origin}: {object}: spec.affinity.nodeAffinity has the unknown key {key:?}");
+    }
+    Ok(Pod {
+        name: object.name().to_owned(),
+        node: spec.node_name.clone().filter(|name| !name.is_empty()),
+        priority: spec.priority,
+        has_scheduling_gates: has(whole, "schedulingGates/*"),
+        other_rules: OTHER_RULES.iter().filter(|(path, _)| has(whole, path)).map(|(_, words)| *words).collect(),
+        needs: needs(spec).with_context(|| format!("{origin}: {object}"))?,
+    })
 }
 
 fn has(value: &Value, path: &str) -> bool {
@@ -142,49 +68,57 @@ fn has(value: &Value, path: &str) -> bool {
     }
 }
 
-impl From<Spec> for Needs {
-    fn from(spec: Spec) -> Self {
-        let init_container = |it: Container| InitContainer {
-            is_sidecar: it.restart_policy.0 == "Always",
-            resources: it.resources.into(),
-        };
-        let resources = PodResources {
-            containers: spec.containers.into_iter().map(|container| container.resources.into()).collect(),
-            init_containers: spec.init_containers.into_iter().map(init_container).collect(),
-            pod_level: spec.resources.into(),
-            overhead: spec.overhead.0,
-        };
-        let required = spec.affinity.and_then(|affinity| affinity.node_affinity?.required);
-        let toleration = |Toleration { key, operator, value, effect }| fit::Toleration {
-            key: key.0,
-            test: operator,
-            value: value.0,
-            effect,
-        };
-        Self {
-            selector: spec.node_selector.0,
-            affinity: required.map(|selector| selector.node_selector_terms.into_iter().map(Term::into).collect()),
-            tolerations: spec.tolerations.into_iter().map(toleration).collect(),
-            requests: resources.requests(),
-        }
-    }
+fn needs(spec: k8s::PodSpec) -> anyhow::Result<Needs> {
+    let init_container = |it: k8s::Container| {
+        Ok(InitContainer {
+            is_sidecar: it.restart_policy.as_deref() == Some("Always"),
+            resources: asked(it.resources)?,
+        })
+    };
+    let resources = PodResources {
+        containers: each("spec.containers", Some(spec.containers), |container| asked(container.resources))?,
+        init_containers: each("spec.initContainers", spec.init_containers, init_container)?,
+        pod_level: asked(spec.resources).context("spec")?,
+        overhead: amounts(spec.overhead).context("spec.overhead")?,
+    };
+    let required = spec.affinity.and_then(|it| it.node_affinity?.required_during_scheduling_ignored_during_execution);
+    Ok(Needs {
+        selector: spec.node_selector.unwrap_or_default(),
+        affinity: required.map(|it| each("nodeSelectorTerms", Some(it.node_selector_terms), term)).transpose()?,
+        tolerations: each("spec.tolerations", spec.tolerations, toleration)?,
+        requests: resources.requests(),
+    })
 }
 
-impl From<Term> for node::Term {
-    fn from(term: Term) -> Self {
-        let requirement = |Requirement { key, operator, values }| node::Requirement {
-            key: key.0,
-            operator,
-            values: values.into_iter().map(|value| value.0).collect(),
-        };
-        let [on_labels, on_name] =
-            [term.match_expressions, term.match_fields].map(|all| all.into_iter().map(requirement).collect());
-        Self { on_labels, on_name }
-    }
+/// An error names the item.
+fn each<T, U>(place: &str, items: Option<Vec<T>>, read: impl Fn(T) -> anyhow::Result<U>) -> anyhow::Result<Vec<U>> {
+    let items = items.into_iter().flatten().enumerate();
+    items.map(|(index, item)| read(item).with_context(|| format!("{place}[{index}]"))).collect()
 }
 
-impl From<Resources> for Requirements {
-    fn from(Resources { requests, limits }: Resources) -> Self {
-        Self { requests: requests.0, limits: limits.0 }
-    }
+fn asked(resources: Option<k8s::ResourceRequirements>) -> anyhow::Result<Requirements> {
+    let k8s::ResourceRequirements { requests, limits, .. } = resources.unwrap_or_default();
+    Ok(Requirements {
+        requests: amounts(requests).context("resources.requests")?,
+        limits: amounts(limits).context("resources.limits")?,
+    })
+}
+
+fn term(term: k8s::NodeSelectorTerm) -> anyhow::Result<Term> {
+    let requirement = |it: k8s::NodeSelectorRequirement| {
+        Ok(Requirement { key: it.key, operator: operator(&it.operator)?, values: it.values.unwrap_or_default() })
+    };
+    let on_labels = each("matchExpressions", term.match_expressions, requirement)?;
+    Ok(Term { on_labels, on_name: each("matchFields", term.match_fields, requirement)? })
+}
+
+fn toleration(it: k8s::Toleration) -> anyhow::Result<Toleration> {
+    let test = it.operator.as_deref().map(operator).transpose()?.unwrap_or_default();
+    let effect =
+        it.effect.filter(|effect| !effect.is_empty()).map(|effect| effect.parse()).transpose().context("effect")?;
+    Ok(Toleration { key: it.key.unwrap_or_default(), test, value: it.value.unwrap_or_default(), effect })
+}
+
+fn operator<'a, T: Deserialize<'a>>(word: &str) -> anyhow::Result<T> {
+    T::deserialize(StrDeserializer::<serde::de::value::Error>::new(word)).context("operator")
 }

@@ -1,57 +1,39 @@
-//! Single values in an object's parts.
+//! Values as Kubernetes' own types take them, and as ours do.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, de::Error};
+use anyhow::Context;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::Value;
 
-use crate::node::{Effect, Resources, label::Labels, scalar};
+use crate::node::Resources;
 
-/// Text, with or without its quotes. Nothing at all is the empty text.
-#[derive(Clone, Default)]
-pub struct Text(pub String);
+/// Kubernetes holds text under these keys, where people often leave out the quotes.
+const TEXT_KEYS: [&str; 10] =
+    ["annotations", "args", "command", "data", "key", "labels", "name", "nodeSelector", "value", "values"];
 
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            Value::Null => Ok(Self::default()),
-            Value::String(text) => Ok(Self(text)),
-            Value::Array(_) | Value::Object(_) => Err(D::Error::custom("expected a single value")),
-            other => Ok(Self(other.to_string())),
-        }
+/// Turns numbers and switches into text, and nothing into the empty text, wherever only text can be meant.
+pub fn quote_texts(value: &mut Value) {
+    let quote = |item: &mut Value| match item {
+        Value::Null => *item = "".into(),
+        Value::Bool(_) | Value::Number(_) => *item = item.to_string().into(),
+        _ => {}
+    };
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(quote_texts),
+        Value::Object(fields) => fields.iter_mut().for_each(|(key, value)| match value {
+            Value::Bool(_) if key == "status" => quote(value),
+            _ if !TEXT_KEYS.contains(&key.as_str()) || value.is_null() => quote_texts(value),
+            Value::Array(items) => items.iter_mut().for_each(quote),
+            Value::Object(fields) => fields.values_mut().for_each(quote),
+            _ => quote(value),
+        }),
+        _ => {}
     }
 }
 
-#[derive(Default)]
-pub struct Texts(pub Labels);
-
-impl<'de> Deserialize<'de> for Texts {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let texts: BTreeMap<String, Text> = scalar::or_empty(deserializer)?;
-        Ok(Self(texts.into_iter().map(|(key, text)| (key, text.0)).collect()))
-    }
-}
-
-#[derive(Default)]
-pub struct Amounts(pub Resources);
-
-impl<'de> Deserialize<'de> for Amounts {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let parse = |(name, text): (String, String)| match text.parse() {
-            Ok(amount) => Ok((name, amount)),
-            Err(error) => Err(D::Error::custom(format!("{name}: {error}"))),
-        };
-        Texts::deserialize(deserializer)?.0.into_iter().map(parse).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-/// For `#[serde(deserialize_with)]`.
-pub fn effect<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Effect, D::Error> {
-    scalar::parse_with(deserializer, str::parse)
-}
-
-/// For `#[serde(deserialize_with)]`, where an empty text means every effect.
-pub fn any_effect<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Effect>, D::Error> {
-    let Text(text) = Text::deserialize(deserializer)?;
-    (!text.is_empty()).then(|| text.parse()).transpose().map_err(D::Error::custom)
+/// An error names the resource.
+pub fn amounts(amounts: Option<BTreeMap<String, Quantity>>) -> anyhow::Result<Resources> {
+    let parse = |(name, Quantity(text)): (String, _)| Ok((name.clone(), text.parse().context(name)?));
+    amounts.into_iter().flatten().map(parse).collect()
 }

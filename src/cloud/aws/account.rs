@@ -1,6 +1,9 @@
 //! What all groups of one entry share.
 
-use super::{catalog::Catalog, client::Client, memory::MemoryOverhead};
+use super::{
+    api::client::Client,
+    template::{catalog::Catalog, memory::MemoryOverhead},
+};
 
 pub struct Account {
     pub client: Client,

@@ -11,7 +11,7 @@ use aws_sdk_autoscaling::{
     types::{Activity, AutoScalingGroup, ScalingActivityStatusCode as Status},
 };
 
-use super::errors;
+use super::api::errors;
 use crate::cloud::{self, FailedLaunch};
 
 /// For this long after a launch succeeds, its instance may be missing from a description only because that lags.

@@ -13,16 +13,19 @@ use aws_sdk_autoscaling::types::AutoScalingGroup;
 
 use super::{
     account::Account,
-    client::{GROUPS_PER_CALL, GroupQuery},
+    api::{
+        client::{GROUPS_PER_CALL, GroupQuery},
+        item_by_item::Unreadable,
+    },
     discovery::Selection,
     group::Group,
-    on_demand,
-    salvage::Unreadable,
-    spot,
+    prices::{on_demand, spot},
     state::{self, Described},
 };
 use crate::{
-    cloud::{Cloud, CloudError, GrowBy, Idle, Listing, Observation, PriceList, Pricer, Reading, reply::malformed},
+    cloud::{
+        Cloud, CloudError, GrowBy, Idle, Listing, Observation, PriceList, Pricer, Reading, http::reply::malformed,
+    },
     node::Product,
 };
 

@@ -10,14 +10,15 @@ use serde::Deserialize;
 
 use super::{
     account::Account,
+    api::{
+        client::Client,
+        credentials::Access,
+        endpoints::{self, Region},
+        transport,
+    },
     backend::Aws,
-    catalog::Catalog,
-    client::Client,
-    credentials::Access,
     discovery::{GroupName, Selection, TagSpec},
-    endpoints::{self, Region},
-    memory::MemoryOverhead,
-    transport,
+    template::{catalog::Catalog, memory::MemoryOverhead},
 };
 use crate::{
     cloud::{Cloud, Context, Endpoint, Flags, Gpus, GrowBy, NamedGroup, Settings, name::checked_name},

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{
-    account::Account, activities::Listed, errors, growth, state, template::Blueprint, terminate::terminate,
+    account::Account, activities::Listed, api::errors, growth, state, template::Blueprint, terminate::terminate,
     weights::Weight,
 };
 use crate::{

@@ -3,11 +3,11 @@
 use aws_sdk_autoscaling::{operation::launch_instances::LaunchInstancesOutput, types::AutoScalingGroup};
 
 use super::{
-    errors,
-    launch::{Market, Plan, Source},
+    api::errors,
     provider_id,
+    template::launch::{Market, Plan, Source},
 };
-use crate::cloud::{Accepted, CloudError, ErrorKind, FailureKind, Order, reply::malformed};
+use crate::cloud::{Accepted, CloudError, ErrorKind, FailureKind, Order, http::reply::malformed};
 
 /// The most machines that one call may launch or terminate.
 pub const MACHINES_PER_CALL: u32 = 100;

@@ -4,20 +4,19 @@ use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup, SuspendedProcess
 
 use super::{
     activities::Listed,
-    client::INSTANCES_PER_LOOK_UP,
+    api::client::INSTANCES_PER_LOOK_UP,
     discovery::Selected,
     growth::{self, MACHINES_PER_CALL},
     provider_id,
-    tags::Tags,
-    template::Blueprint,
+    template::{Blueprint, tags::Tags},
     weights::Weight,
 };
 use crate::cloud::{
     Bounds, CloudError, Failure, FailureKind, GroupState, GrowBy, Habits, Instance, InstanceState, Launching, Lowering,
     MAX_GROUP_SIZE, Size,
+    http::reply,
     machines::{self, Entry},
     numbers::fingerprint,
-    reply,
 };
 
 const UNEQUAL_WEIGHTS: &str = "its capacity is counted in units and its machines do not all weigh the same; count \

@@ -8,10 +8,16 @@ use tokio::time::Instant;
 
 use super::{
     activities::instance_of,
-    client::{Client, INSTANCES_PER_LOOK_UP},
-    errors, provider_id, state,
+    api::{
+        client::{Client, INSTANCES_PER_LOOK_UP},
+        errors,
+    },
+    provider_id, state,
 };
-use crate::cloud::{Accepted, CloudError, ErrorKind, InstanceId, departure, reply::malformed};
+use crate::cloud::{
+    Accepted, CloudError, ErrorKind, InstanceId,
+    http::{reply::malformed, send_time},
+};
 
 /// Few, since calls on one group can contend.
 const SINGLE_CALLS_AT_ONCE: usize = 4;
@@ -36,7 +42,7 @@ pub async fn terminate(
         Ok((id.clone(), provider_id::instance_of(id).ok_or_else(not_ec2)?))
     };
     let machines = ids.iter().map(named).collect::<Result<_, CloudError>>()?;
-    let (found, _) = departure::timed(still_counted(client, group, machines)).await;
+    let (found, _) = send_time::timed(still_counted(client, group, machines)).await;
     let (counted, mut not_deleted) = found?;
     let calls = async {
         match counted.len() {
@@ -44,7 +50,7 @@ pub async fn terminate(
             _ => Ok(one_by_one(client, counted).await),
         }
     };
-    not_deleted.extend(departure::by(Some(Instant::now() + LOOK_UP_LIFE), calls).await?);
+    not_deleted.extend(send_time::by(Some(Instant::now() + LOOK_UP_LIFE), calls).await?);
     Ok(Accepted { not_deleted, ..Accepted::default() })
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LaunchTemplateOverrides};
 
-use super::launch;
+use super::template::launch;
 
 /// The units that each of a group's machines counts for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,9 @@
 //! What all groups of one entry share.
 
-use super::{aks::Assumptions, client::Client, machine_types::MachineTypes};
+use super::{
+    api::client::Client,
+    template::{aks::Assumptions, machine_types::MachineTypes},
+};
 
 pub struct Account {
     pub client: Client,

@@ -8,11 +8,13 @@ use parking_lot::Mutex;
 
 use super::{
     account::Account,
+    api::{
+        limits::{SetLimits, Urgency},
+        scale_set::{Mode, ScaleSet},
+    },
     discovery::{Selected, Selection},
     group::Group,
-    limits::{SetLimits, Urgency},
-    retail::Retail,
-    scale_set::{Mode, ScaleSet},
+    prices::retail::Retail,
     state,
 };
 use crate::{

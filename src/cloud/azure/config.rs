@@ -12,20 +12,24 @@ use serde::{Deserialize, Deserializer};
 
 use super::{
     account::Account,
-    aks::{self, Assumptions, Reservations},
+    api::{
+        client::Client,
+        credentials::Credentials,
+        names::{ResourceGroup, SetName, Subscription},
+        realm::{Endpoint, Realm},
+        transport::Transport,
+    },
     backend::Azure,
-    client::Client,
     cloud_config::{CloudConfig, Key},
-    credentials::Credentials,
     discovery::{Selection, Spec},
-    machine_types::MachineTypes,
-    names::{ResourceGroup, SetName, Subscription},
-    realm::{Endpoint, Realm},
-    retail::Retail,
-    transport::Transport,
+    prices::retail::Retail,
+    template::{
+        aks::{self, Assumptions, Reservations},
+        machine_types::MachineTypes,
+    },
 };
 use crate::{
-    cloud::{self, Cloud, Context, Flags, Gpus, NamedGroup, Settings, rest},
+    cloud::{self, Cloud, Context, Flags, Gpus, NamedGroup, Settings, http::rest},
     node::{Invalid, scalar},
 };
 

@@ -4,7 +4,7 @@ use std::{collections::HashMap, str::FromStr};
 
 use anyhow::{Context, bail, ensure};
 
-use super::{
+use super::api::{
     names::{ResourceGroup, SetName},
     scale_set::ScaleSet,
 };

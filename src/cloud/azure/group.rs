@@ -4,7 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use super::{account::Account, errors, limits::SetLimits, operation::Monitor, scale_set::ScaleSet, template};
+use super::{
+    account::Account,
+    api::{errors, limits::SetLimits, operation::Monitor, scale_set::ScaleSet},
+    template,
+};
 use crate::{
     cloud::{
         Accepted, CloudError, ErrorKind, GroupHandle, InstanceId, Launch, Operation, Progress, Quiet, RequestId, Resize,

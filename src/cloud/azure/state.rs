@@ -2,12 +2,18 @@
 
 use azure_mgmt_compute::models::{InstanceViewStatus, VirtualMachineScaleSetVmProperties};
 
-use super::{discovery::Selected, errors, scale_set::ScaleSet, tags};
+use super::{
+    api::{errors, scale_set::ScaleSet},
+    discovery::Selected,
+    template::tags,
+};
 use crate::cloud::{
     Activity, CloudError, Failure, FailureKind, GroupState, Habits, Instance, InstanceState, Lowering, Notes,
     Restrictions, Setup, Size,
-    fields::{Fields, fields},
-    json::Object,
+    http::{
+        fields::{Fields, fields},
+        json::Object,
+    },
     machines::{self, Entry},
     numbers::fingerprint,
 };

@@ -7,22 +7,25 @@ use futures::{StreamExt, stream};
 use google_cloud_compute_v1::model::InstanceGroupManager;
 
 use super::{
-    billing::Billing,
+    api::{
+        client::Client,
+        documents::Document,
+        errors,
+        link::{self, GroupLink, Location},
+    },
     bulk::Bulk,
-    client::Client,
     discovery::Selection,
-    documents::Document,
-    errors,
     group::Group,
     instances::Listed,
-    link::{self, GroupLink, Location},
-    machine_types::MachineTypes,
+    prices::billing::Billing,
     state,
+    template::machine_types::MachineTypes,
 };
 use crate::{
     cloud::{
-        Bounds, Cloud, CloudError, ErrorKind, Idle, Listing, Observation, PriceList, Pricer, Reading, json::Object,
-        machines, reply,
+        Bounds, Cloud, CloudError, ErrorKind, Idle, Listing, Observation, PriceList, Pricer, Reading,
+        http::{json::Object, reply},
+        machines,
     },
     node::Product,
 };

@@ -2,7 +2,7 @@
 
 use google_cloud_compute_v1::model::{InstanceGroupManager, instance_group_manager_target_size_policy::Mode};
 
-use super::errors;
+use super::api::errors;
 use crate::cloud::{Activity, Failure, FailureKind, GroupState, InstanceState, Lowering};
 
 pub struct Bulk {

@@ -10,14 +10,16 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::{
+    api::{
+        client::Client,
+        credentials::Source,
+        issuer::TokenUrl,
+        link::{GroupLink, Project, Region, Scope, Zone},
+        transport::{Api, Transport},
+    },
     backend::Gce,
-    billing::Billing,
-    client::Client,
-    credentials::Source,
     discovery::{Discovery, Selection, Spec},
-    issuer::TokenUrl,
-    link::{GroupLink, Project, Region, Scope, Zone},
-    transport::{Api, Transport},
+    prices::billing::Billing,
 };
 use crate::{
     cloud::{

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use regex::Regex;
 use tokio::sync::OnceCell;
 
-use super::{
+use super::api::{
     client::Client,
     errors,
     link::{GroupLink, Location, Project, Region, Scope, Zone},

@@ -7,12 +7,13 @@ use google_cloud_compute_v1::model::{self, operation::Status};
 use uuid::Uuid;
 
 use super::{
-    client::Client,
-    errors,
-    link::{self, InstanceLink, Location, Scope},
-    machine_types::MachineTypes,
+    api::{
+        client::Client,
+        errors,
+        link::{self, InstanceLink, Location, Scope},
+    },
     state::Facts,
-    template::Builder,
+    template::{Builder, machine_types::MachineTypes},
 };
 use crate::{
     cloud::{

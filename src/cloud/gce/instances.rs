@@ -5,12 +5,12 @@ use google_cloud_compute_v1::model::{
     managed_instance::{CurrentAction, InstanceStatus, TargetStatus},
 };
 
-use super::{
+use super::api::{
     documents::Document,
     errors,
     link::{self, InstanceLink, Location},
 };
-use crate::cloud::{Failure, FailureKind, Instance, InstanceId, InstanceState, json::Object, machines::Entry};
+use crate::cloud::{Failure, FailureKind, Instance, InstanceId, InstanceState, http::json::Object, machines::Entry};
 
 pub struct Listed {
     pub entry: Entry,
@@ -76,7 +76,7 @@ fn launch_failure(managed: &ManagedInstance, shortage: Option<&Failure>) -> Opti
 mod tests {
     use serde_json::{Value, json};
 
-    use super::{super::link::GroupLink, *};
+    use super::{link::GroupLink, *};
 
     fn entry_of(place: &str, instance: &Value) -> Option<Entry> {
         let group: GroupLink = format!("projects/p/{place}/instanceGroups/g").parse().unwrap();

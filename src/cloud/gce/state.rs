@@ -8,15 +8,15 @@ use google_cloud_compute_v1::model::{
 };
 
 use super::{
-    blueprint::Blueprint,
+    api::link::{self, GroupLink, Scope},
     bulk::Bulk,
-    link::{self, GroupLink, Scope},
+    template::blueprint::Blueprint,
 };
 use crate::cloud::{
     Activity, Bounds, CloudError, Failure, FailureKind, GroupState, Habits, Launching, Notes, Restrictions, Setup,
     Size,
+    http::reply,
     numbers::{fingerprint, group_size},
-    reply,
 };
 
 /// The most instances that one createInstances or deleteInstances call may name.

@@ -9,8 +9,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Event, log};
-use crate::{cloud::plain_text, fleet::ledger::Action};
+use super::{event::Event, log};
+use crate::{
+    cloud::plain_text,
+    fleet::{group_id::GroupId, ledger::Action},
+};
 
 /// Some 5,000 events of the usual size.
 const MOST_BYTES: usize = 2 << 20;
@@ -24,7 +27,7 @@ pub struct Record {
     /// Counts from 1 at each start.
     pub number: u64,
     pub time: Timestamp,
-    pub group: Option<String>,
+    pub group: Option<GroupId>,
     pub event: Event,
     pub text: String,
 }
@@ -45,7 +48,7 @@ pub struct History {
 
 #[derive(Default)]
 struct Kept {
-    by_group: HashMap<Option<String>, GroupRecords>,
+    by_group: HashMap<Option<GroupId>, GroupRecords>,
     bytes: usize,
     reloads: Reloads,
 }
@@ -58,13 +61,13 @@ struct GroupRecords {
 
 impl History {
     /// Logs an event, and keeps it. No group may be locked.
-    pub fn record(&self, group: Option<&str>, event: Event) {
+    pub fn record(&self, group: Option<&GroupId>, event: Event) {
         let text = plain_text(&event.to_string());
-        log::write(group, &event, &text);
+        log::write(group.map(|id| &**id), &event, &text);
         let mut kept = self.kept.lock();
         kept.reloads.count(&event);
         let number = *self.latest.borrow() + 1;
-        kept.push(Record { number, time: Timestamp::now(), group: group.map(str::to_owned), event, text });
+        kept.push(Record { number, time: Timestamp::now(), group: group.cloned(), event, text });
         self.latest.send_replace(number);
     }
 
@@ -91,7 +94,7 @@ impl History {
 
     /// Every group of which an event is kept, whether or not it still exists.
     pub fn groups(&self) -> Vec<String> {
-        self.kept.lock().by_group.keys().flatten().cloned().collect()
+        self.kept.lock().by_group.keys().flatten().map(GroupId::to_string).collect()
     }
 
     pub fn reloads(&self) -> Reloads {

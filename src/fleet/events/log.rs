@@ -2,7 +2,7 @@
 
 use tracing::{error, info, warn};
 
-use super::{Event, Level, Request};
+use super::event::{Event, Level, Request};
 
 pub fn write(group: Option<&str>, event: &Event, text: &str) {
     match event {
@@ -21,7 +21,7 @@ pub fn write(group: Option<&str>, event: &Event, text: &str) {
         Event::DeleteAbandoned { id, cause } => {
             error!(group, instance = ?id, cause, "gave up deleting a machine that was answered OK");
         }
-        Event::Held { cause, caused_by: like } => warn!(group, like, %cause, "holding the group"),
+        Event::Held { cause, caused_by: like } => warn!(group, like = like.as_deref(), %cause, "holding the group"),
         Event::Found { cloud, bounds, size } => info!(group, cloud, %bounds, size, "found a group"),
         Event::TemplateFailed(error) => {
             warn!(group, %error, "cannot build the template; the last good one, if any, stays")

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Bid, Event, Request};
+use super::event::{Bid, Event, Request};
 use crate::cloud::InstanceId;
 
 /// A sentence names no more machines or nodes than this.

@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::{Tally, reported::Reported};
+use super::{reported::Reported, tally::Tally};
 use crate::{
     cloud::{Activity, Cloud, CloudError, ErrorKind, GroupHandle, MAX_GROUP_SIZE, Observation, Reading},
     fleet::{
-        Override, Refusal,
         events::{Event, Read},
         ledger::{Basis, CallId, Ledger},
+        overrides::Override,
+        refusal::Refusal,
     },
 };
 

@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Group, inner::Rival};
+use super::{group::Group, inner::Rival};
 use crate::{
     cloud::InstanceId,
-    fleet::{Source, directory::Directory},
+    fleet::{directory::Directory, source::Source},
 };
 
 impl Directory<Group> {
@@ -31,7 +31,7 @@ impl Directory<Group> {
 fn mark_contested(groups: &[Arc<Group>]) {
     let resources: Vec<_> =
         groups.iter().map(|it| it.inspect(|ledger, _| ledger.record.seen.state.resource.clone())).collect();
-    let (mut by_resource, mut by_id) = (HashMap::<&str, Vec<_>>::new(), HashMap::<&str, Vec<_>>::new());
+    let (mut by_resource, mut by_id) = (HashMap::<&str, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
     for (group, resource) in groups.iter().zip(&resources).filter(|(group, _)| !group.is_gone()) {
         by_resource.entry(resource).or_default().push(group);
         by_id.entry(group.id()).or_default().push(group);

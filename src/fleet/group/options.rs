@@ -5,22 +5,14 @@
 
 use std::time::Duration;
 
-use super::{Group, Inner};
+use super::{group::Group, inner::Inner};
 use crate::{
-    fleet::{Requester, timing::NODE_STARTUP},
+    fleet::{requester::Requester, shared::AutoscalerDefaults, timing::NODE_STARTUP},
     node::Options,
 };
 
 /// The autoscaler's own `--max-node-provision-time`, unless it was given another.
 const USUAL_PROVISION_TIME: Duration = Duration::from_mins(15);
-
-/// What an autoscaler's request for options tells of it.
-#[derive(Debug, Clone, Copy)]
-pub struct AutoscalerDefaults {
-    /// All of them are set.
-    pub options: Options,
-    pub loses_startup_time: bool,
-}
 
 impl Group {
     /// Those that it has and may send, if any.

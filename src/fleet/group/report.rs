@@ -5,13 +5,13 @@ use std::{sync::Arc, time::Duration};
 use jiff::{Timestamp, Unit};
 use tokio::time::Instant;
 
-use super::{Group, Tally};
+use super::{group::Group, tally::Tally};
 use crate::{
     cloud::{Bounds, CloudError, Failure, Growth, InstanceId, Size},
     fleet::{
         attention,
         ledger::{Hold, Life, Listed, Phase, Standing, written_off},
-        prices::Hourly,
+        prices::settings::Hourly,
     },
     node::Template,
 };

@@ -4,11 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout};
 
-use super::{Group, Inner};
+use super::{group::Group, inner::Inner};
 use crate::fleet::{
-    Refusal, Requester,
     events::Event,
     ledger::{CallId, Hold, NamedNode},
+    refusal::Refusal,
+    requester::Requester,
     timing::within_patience,
 };
 
@@ -18,7 +19,7 @@ impl Group {
             let (all_or_nothing, ledger) = (self.is_all_or_nothing(inner), &mut inner.ledger);
             ledger.report().check_increase(delta, inner.handle.quiet().growth, now)?;
             if let Some(limit) = &ledger.record.seen.state.restrictions.shared_limit {
-                self.source.limits.reserve(&self.name, limit, delta)?;
+                self.source.limits.reserve(&self.id, limit, delta)?;
             }
             ledger.increase(delta, requester.id(), all_or_nothing, now);
             Ok(ledger.launching().is_some_and(|launching| launching.answers_at_once))

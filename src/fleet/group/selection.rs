@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Group, Inner, inner::Rival};
+use super::{
+    group::Group,
+    inner::{Inner, Rival},
+};
 use crate::{
     cloud::Cloud,
-    fleet::{Refusal, attention, events::Event},
+    fleet::{attention, events::Event, refusal::Refusal},
 };
 
 /// Why the autoscaler is not offered a group.

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::cloud::Failure;
+use crate::{cloud::Failure, fleet::group_id::GroupId};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Hold {
     pub until: Instant,
     pub cause: Failure,
     /// The group whose launch failed, if it was not this one.
-    pub caused_by: Option<String>,
+    pub caused_by: Option<GroupId>,
 }
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub struct Holds {
 
 impl Holds {
     /// Says whether the group was free until now, or gives `None` if holds are turned off.
-    pub fn begin(&mut self, cause: &Failure, caused_by: Option<String>, now: Instant) -> Option<bool> {
+    pub fn begin(&mut self, cause: &Failure, caused_by: Option<GroupId>, now: Instant) -> Option<bool> {
         let was_free = self.at(now).is_none();
         self.all.retain(|old| now < old.until && old.caused_by != caused_by);
         self.all.push(Hold { until: now + self.length, cause: cause.clone(), caused_by });

@@ -21,7 +21,6 @@ mod deletes;
 mod event;
 mod hold;
 mod launches;
-#[expect(clippy::module_inception, reason = "this file only lists the others")]
 mod ledger;
 mod machines;
 mod pace;

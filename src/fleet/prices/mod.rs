@@ -1,11 +1,9 @@
-//! Hourly prices as plain values: those in the configuration, those that a cloud has quoted, and the rates that follow.
+//! Hourly prices. [`settings`], [`rates`] and [`book`] are plain values: what the configuration says, what follows from
+//! it, and what a cloud has quoted. The others put them on groups and pods, and keep them fresh.
 
-mod book;
-mod rates;
-mod settings;
-
-pub use self::{
-    book::{Market, PriceBook, mean},
-    rates::{Rates, Size},
-    settings::{DEFAULT_CURRENCY, Hourly, Prices},
-};
+pub mod book;
+mod estimates;
+pub mod machine;
+pub mod rates;
+pub mod refresh;
+pub mod settings;

@@ -19,7 +19,7 @@ use tonic::{Status, body::Body, metadata::GRPC_CONTENT_TYPE, transport::Server a
 use tower::service_fn;
 
 use self::metrics::Metrics;
-use super::{Tls, Writers, connections::Connections, generated::grpcplugin, layers::CatchPanic};
+use super::{caller::Writers, connections::Connections, generated::grpcplugin, layers::CatchPanic, tls::Tls};
 use crate::{
     fleet::{Choice, Fleet},
     net::{Listener, MAX_SILENCE},

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::sample::{Difference, Fix, Harm, Sample, list};
-use crate::node::{fit::OLDER_LABELS, incidental, label};
+use crate::node::{fit::OLDER_LABELS, label, transient};
 
 const BY_TYPE: [&str; 7] = [
     label::INSTANCE_TYPE,
@@ -32,9 +32,9 @@ pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
     let is_by_zone = |key: &str| key == label::ZONE || DRIVERS_ZONES.contains(&key) || key.ends_with("/eniConfig");
     let is_passed_over = |key: &str| {
         (has_several_zones && is_by_zone(key))
-            || (has_several_types && incidental::is_among(key, &BY_TYPE))
+            || (has_several_types && transient::is_among(key, &BY_TYPE))
             || OLDER_LABELS.iter().any(|(old, _)| *old == key)
-            || incidental::is_incidental_label(key)
+            || transient::is_transient_label(key)
             || sample.ignores(key)
     };
     let keys = sample.nodes.iter().flat_map(|node| node.labels.keys()).chain(sample.template.labels.keys());

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 pub use self::sample::{Difference, Fix, Harm, Node};
 use self::sample::{Sample, list};
-use super::Template;
+use super::template::Template;
 
 /// `ignored` are the keys of labels, taints and resources to pass over. A final `*` stands for any text.
 pub fn differences(template: &Template, nodes: &[&Node], ignored: &[String]) -> Vec<Difference> {

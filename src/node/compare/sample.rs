@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::node::{
-    Quantity, Resources, Taint, Template, incidental,
+    Quantity, Resources, Taint, Template,
     label::{self, Labels},
+    transient,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -85,7 +86,7 @@ impl Difference {
 
 impl Sample<'_> {
     pub(super) fn ignores(&self, key: &str) -> bool {
-        incidental::is_among(key, self.ignored)
+        transient::is_among(key, self.ignored)
     }
 
     pub(super) fn has_several_types(&self) -> bool {

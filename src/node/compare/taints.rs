@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::sample::{Difference, Fix, Harm, Sample};
-use crate::node::{Taint, fit::repels, incidental};
+use crate::node::{Taint, fit::repels, transient};
 
 pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
     let promised = &sample.template.taints;
@@ -15,11 +15,11 @@ pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
         |old: &Taint| all.iter().any(|new| (&new.key, new.effect) == (&old.key, old.effect) && is_on_all(new));
 
     let compare_one = |taint: &Taint| match (promised.contains(taint), carriers(taint)) {
-        (true, _) if incidental::is_agent_taint(taint) => Some(Difference::new(
+        (true, _) if transient::is_agent_taint(taint) => Some(Difference::new(
             Harm::Possible,
             format!("its template has {taint}, which strands pods unless the autoscaler has {}", flag_for(taint)),
         )),
-        (false, _) if incidental::is_agent_taint(taint) => None,
+        (false, _) if transient::is_agent_taint(taint) => None,
         (true, _) if is_replaced(taint) => None,
         (true, 0) => Some(Difference::new(
             Harm::Certain,

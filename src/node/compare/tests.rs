@@ -118,10 +118,10 @@ fn a_label_is_fixed_only_where_the_nodes_agree() {
 
 #[test]
 fn only_taints_that_last_and_keep_pods_off_count() {
-    let incidental =
+    let transient =
         "ToBeDeletedByClusterAutoscaler=1:NoSchedule node.cilium.io/agent-not-ready:NoExecute a:PreferNoSchedule";
     assert_finds(&[
-        ("", &[incidental], ""),
+        ("", &[transient], ""),
         ("", &["eks.amazonaws.com/nodegroup=unschedulable:NoSchedule"], ""),
         ("", &["eks.amazonaws.com/nodegroup=db:NoSchedule"], "eks.amazonaws.com/nodegroup=db:NoSchedule"),
         ("", &["a=b:NoSchedule"], "a=b:NoSchedule"),

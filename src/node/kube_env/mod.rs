@@ -14,7 +14,12 @@ use self::{
     reserved::Reserved,
     syntax::{Document, Malformed, Pair, Variable, Variables},
 };
-use super::{Effect, Patch, Taint, Template, label};
+use super::{
+    label,
+    patch::Patch,
+    taint::{Effect, Taint},
+    template::Template,
+};
 
 /// A label in `node_labels` that begins so also declares a resource.
 const RESOURCE_LABEL_PREFIX: &str = "clusterautoscaler-nodetemplate-resources.";

@@ -1,6 +1,7 @@
 //! One call of an EKS image's bootstrap script.
 
-use super::flags::{COMPUTED, Flags, options};
+use super::flags::{Flags, options};
+use crate::node::shell::COMPUTED;
 
 /// The default asks for nothing, and so also stands for a call that is not made. `None` is known only at boot.
 pub struct Call {

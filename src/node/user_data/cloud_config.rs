@@ -3,13 +3,14 @@
 use serde_json::Value;
 
 use super::{
-    flags::{COMPUTED, Setting},
+    flags::Setting,
     found::{Bootstrap, Found, Piece},
-    script, shell,
+    script,
     unread::Cause,
     wrapping,
     yaml::{self, items, text_of},
 };
+use crate::node::shell::{self, COMPUTED};
 
 /// They only hand what is in eksctl's files to the kubelet.
 const EKSCTL_SCRIPTS: &str = "/var/lib/cloud/scripts/eksctl/";

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    flags::COMPUTED,
-    found::Piece,
-    shell::{Command, PIPED_TO_SED},
-};
+use super::found::Piece;
+use crate::node::shell::{COMPUTED, Command};
+
+/// Stands for the path of a here-document that goes through `sed` on its way.
+const PIPED_TO_SED: &str = "-";
 
 const MOST_EDITS: usize = 16;
 
@@ -21,7 +21,7 @@ pub struct Files<'a> {
 impl<'a> Files<'a> {
     pub fn note(&mut self, command: &'a Command<'a>, always_runs: bool) {
         if !always_runs {
-            let paths = command.words.iter().map(|word| word.trim_start_matches("file://"));
+            let paths = command.words.iter().chain(&command.output).map(|word| word.trim_start_matches("file://"));
             self.doubtful.extend(paths.filter(|path| path.contains('/')));
         }
         let [program, arguments @ ..] = command.split_at_program().1 else { return };
@@ -53,6 +53,15 @@ impl<'a> Files<'a> {
             text.and_then(|text| edits.iter().try_fold(text, |text, old| Some(text.replace((*old)?, COMPUTED))));
         edited.map_or(Piece::Doubtful(content), |text| Piece::Any(text.into_bytes()))
     }
+}
+
+/// The file that the here-document of the first of these commands ends up in. Empty if there is none.
+pub fn path_written<'a>(commands: &'a [Command<'_>]) -> &'a str {
+    let pipeline = || commands.iter().take(1 + commands.iter().take_while(|command| command.end == "|").count());
+    let run =
+        |program| pipeline().map(|it| it.split_at_program().1).find(|it| it.first().is_some_and(|it| it == program));
+    let written = run("tee").and_then(<[_]>::last).or_else(|| pipeline().find_map(|command| command.output.as_ref()));
+    if run("sed").is_some() { PIPED_TO_SED } else { written.map_or("", String::as_str) }
 }
 
 /// The `OLD` of `s/OLD/NEW/`, unless it is a pattern.

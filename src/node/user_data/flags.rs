@@ -1,10 +1,10 @@
 //! The kubelet's flags that bear on scheduling.
 
 use super::unread::Topic;
-use crate::node::resource::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS};
-
-/// Stands for text that is known only at boot.
-pub const COMPUTED: &str = "$";
+use crate::node::{
+    resource::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS},
+    shell::COMPUTED,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Setting {

@@ -8,13 +8,11 @@ mod call;
 mod cloud_config;
 mod files;
 mod flags;
-mod flow;
 mod found;
 mod kubelet;
 mod nodeadm;
 mod powershell;
 mod script;
-mod shell;
 #[cfg(test)]
 mod tests;
 mod unread;

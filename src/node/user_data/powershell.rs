@@ -2,10 +2,10 @@
 
 use super::{
     call::Call,
-    flags::{COMPUTED, Flags},
+    flags::Flags,
     found::{Bootstrap, Found},
-    shell,
 };
+use crate::node::shell::{self, COMPUTED};
 
 /// In lower case, since PowerShell takes any.
 const PARAMETER: &str = "kubeletextraargs";

@@ -2,12 +2,11 @@
 
 use super::{
     call::{Call, stripes_disks},
-    files::Files,
-    flags::{COMPUTED, Flags},
-    flow::Flow,
+    files::{Files, path_written},
+    flags::Flags,
     found::{Bootstrap, Found, Piece},
-    shell::{self, Command},
 };
+use crate::node::shell::{self, COMPUTED, Command, Flow};
 
 const BOOTSTRAP_SCRIPT: &str = "/etc/eks/bootstrap.sh";
 
@@ -30,10 +29,10 @@ pub fn read(script: &str, written: Vec<(String, Vec<u8>)>, found: &mut Found) ->
         found.calls.push(Call::default());
     }
     let mut pieces: Vec<_> = written.into_iter().map(|(path, content)| files.piece(&path, content)).collect();
-    for (command, always_runs) in commands.iter().zip(always_run) {
+    for (at, (command, always_runs)) in commands.iter().zip(always_run).enumerate() {
         pieces.extend(read_command(command, always_runs, found));
-        pieces.extend(command.document.as_ref().map(|document| match document.text.clone().into_bytes() {
-            content if always_runs => files.piece(&document.path, content),
+        pieces.extend(command.document.as_ref().map(|document| match document.clone().into_bytes() {
+            content if always_runs => files.piece(path_written(&commands[at..]), content),
             content => Piece::Doubtful(content),
         }));
     }

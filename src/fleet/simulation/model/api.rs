@@ -20,7 +20,7 @@ use crate::{
     cloud::{
         Accepted, Activity, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Habits, Idle,
         Instance, InstanceId, InstanceState, Launch, Launching, Listing, Lowering, MachineList, Observation, Operation,
-        Order, Progress, Reading, Resize, Size, departure,
+        Order, Progress, Reading, Resize, Size, http::send_time,
     },
     fleet::simulation::referee::SETTLED,
     node::{Quantity, Template, resource},
@@ -306,7 +306,7 @@ impl Handle {
     async fn write(&self, id: Uuid, ask: Ask) -> Result<Accepted, CloudError> {
         let (server, read) = (self.model.server, self.read.lock().clone());
         self.model.stall().await;
-        departure::clear()?;
+        send_time::clear()?;
         self.model.send(Request { server, id, ask, sent: Instant::now(), read }).await
     }
 }
@@ -334,7 +334,7 @@ impl GroupHandle for Handle {
             instances.iter().cloned().partition(|id| shown.machine(id).is_some_and(|it| !it.counts()));
         let mut accepted = match counted.is_empty() {
             true => Accepted::default(),
-            false => departure::by(Some(send_by), self.write(request, Ask::Delete(counted))).await?,
+            false => send_time::by(Some(send_by), self.write(request, Ask::Delete(counted))).await?,
         };
         accepted
             .not_deleted

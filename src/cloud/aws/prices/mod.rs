@@ -1,0 +1,4 @@
+//! AWS's live prices.
+
+pub mod on_demand;
+pub mod spot;

@@ -1,0 +1,4 @@
+//! Azure's live prices.
+
+pub mod retail;
+pub mod rows;

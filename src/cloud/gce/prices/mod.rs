@@ -1,0 +1,5 @@
+//! Google's live prices.
+
+pub mod bill;
+pub mod billing;
+pub mod skus;

@@ -1,0 +1,12 @@
+//! What the backends share of HTTP: addresses, tokens, pacing, and replies that count only if they are whole.
+
+pub mod endpoint;
+pub mod fields;
+pub mod json;
+pub mod login;
+pub mod meter;
+pub mod pacer;
+pub mod reply;
+#[cfg(any(feature = "azure", feature = "gce"))]
+pub mod rest;
+pub mod send_time;

@@ -1,0 +1,167 @@
+//! All that changes in a group is behind one lock, which is never held across an await or a log line.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use super::{inner::Inner, outbox::Outbox};
+use crate::{
+    cloud::{Cloud, Failure, GroupHandle, InstanceId},
+    fleet::{
+        directory::Directory,
+        events::Event,
+        group_id::GroupId,
+        ledger::{Ledger, PlaceholderIds},
+        shared::Shared,
+        source::Source,
+        templates::Templates,
+    },
+};
+
+const LONGEST_NODE_NAME: usize = 253;
+
+pub struct Group {
+    pub(super) id: GroupId,
+    /// The id without the entry's prefix, as the backend knows it.
+    pub(in crate::fleet) name: String,
+    found: Instant,
+    pub(super) source: Arc<Source>,
+    pub(in crate::fleet) shared: Arc<Shared>,
+    pub(super) directory: Weak<Directory<Group>>,
+    pub(in crate::fleet) templates: Templates,
+    pub(super) inner: Mutex<Inner>,
+    changed: Notify,
+}
+
+impl Group {
+    /// A group whose ledger is still empty. `first_placeholder` is above any that this id has had, and its request
+    /// ids are derived from `requests`, which is random.
+    pub(in crate::fleet) fn new(
+        name: &str,
+        handle: Arc<dyn GroupHandle>,
+        (first_placeholder, requests): (u64, u128),
+        (cloud, began): (Arc<dyn Cloud>, Instant),
+        (source, shared, directory): (&Arc<Source>, &Arc<Shared>, &Arc<Directory<Group>>),
+    ) -> Self {
+        let id = source.group_id(name);
+        let (overrides, rules) = shared.policy().for_group(&id);
+        let ledger = Ledger::new(PlaceholderIds::new(&id, shared.nonce, first_placeholder), requests, rules, began);
+        Self {
+            name: name.to_owned(),
+            found: Instant::now(),
+            source: source.clone(),
+            shared: shared.clone(),
+            directory: Arc::downgrade(directory),
+            templates: Templates::default(),
+            inner: Mutex::new(Inner::new(ledger, handle, cloud, overrides)),
+            changed: Notify::new(),
+            id,
+        }
+    }
+
+    pub fn id(&self) -> &GroupId {
+        &self.id
+    }
+
+    /// When this server first read it.
+    pub fn found(&self) -> Instant {
+        self.found
+    }
+
+    pub fn source(&self) -> &Arc<Source> {
+        &self.source
+    }
+
+    /// Counts, logs and keeps an event.
+    pub fn record(self: &Arc<Self>, event: Event) {
+        self.update_quietly(|inner, _| inner.events.push(event));
+    }
+
+    pub(in crate::fleet) fn handle(&self) -> Arc<dyn GroupHandle> {
+        self.inner.lock().handle.clone()
+    }
+
+    pub(in crate::fleet) fn note_joined(self: &Arc<Self>, id: &InstanceId, node: &str) {
+        let node = (1..=LONGEST_NODE_NAME).contains(&node.len()).then_some(node);
+        self.update_quietly(|inner, now| inner.ledger.note_joined(id, node, now));
+    }
+
+    pub(in crate::fleet) fn inspect<T>(&self, look: impl FnOnce(&Ledger, Instant) -> T) -> T {
+        let inner = self.inner.lock();
+        look(&inner.ledger, Instant::now())
+    }
+
+    /// Waits until the ledger meets a condition.
+    pub(in crate::fleet) async fn until(&self, holds: impl Fn(&Ledger) -> bool) {
+        loop {
+            let changed = self.changed();
+            if holds(&self.inner.lock().ledger) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    /// Ends at the first [`Group::update`] after this call, even one made before it is awaited.
+    pub(in crate::fleet) fn changed(&self) -> impl Future<Output = ()> {
+        self.changed.notified()
+    }
+
+    /// Changes the group and wakes whoever waits on it.
+    pub(in crate::fleet) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Inner, Instant) -> T) -> T {
+        let result = self.update_quietly(change);
+        self.changed.notify_waiters();
+        result
+    }
+
+    pub(in crate::fleet) fn update_quietly<T>(self: &Arc<Self>, change: impl FnOnce(&mut Inner, Instant) -> T) -> T {
+        let mut inner = self.inner.lock();
+        let now = Instant::now();
+        let result = change(&mut inner, now);
+        let outbox = self.settle(&mut inner, now);
+        drop(inner);
+        self.deliver(outbox);
+        result
+    }
+
+    /// Acts on the ledger's events, and counts every event.
+    fn settle(self: &Arc<Self>, inner: &mut Inner, now: Instant) -> Outbox {
+        let limit = inner.ledger.record.seen.state.restrictions.shared_limit.as_ref();
+        if std::mem::replace(&mut inner.shares_limit, limit.is_some()) || limit.is_some() {
+            self.source.limits.set(&self.id, limit, inner.ledger.report().most_machines());
+        }
+        let mut outbox = Outbox::of_ledger(inner, |id, is_listed| match self.directory.upgrade() {
+            Some(directory) if is_listed => directory.claim(id, self),
+            Some(directory) => directory.release(&id, self),
+            None => {}
+        });
+        outbox.events.append(&mut inner.events);
+        inner.reported.catch_up(&inner.ledger, now, &mut outbox.events);
+        outbox.events.iter().for_each(|event| inner.tally.count(event, now));
+        outbox.events.retain(|event| !matches!(event, Event::ReadFailed { is_repeat: true, .. }));
+        outbox
+    }
+
+    /// Must be called with no group locked.
+    fn deliver(self: &Arc<Self>, Outbox { events, sold_out }: Outbox) {
+        events.into_iter().for_each(|event| self.shared.history.record(Some(&self.id), event));
+        sold_out.inspect(|cause| self.hold_similar_groups(cause));
+    }
+
+    /// Holds the cloud's other groups that can only launch what this one could not.
+    fn hold_similar_groups(self: &Arc<Self>, cause: &Failure) {
+        let offering = |group: &Self| group.template().ok().and_then(|template| template.offering.clone());
+        let (Some(sold_out), Some(directory)) = (offering(self), self.directory.upgrade()) else { return };
+        for other in directory.all().iter() {
+            let is_neighbour = Arc::ptr_eq(&other.source, &self.source) && !Arc::ptr_eq(other, self);
+            if is_neighbour && offering(other).as_ref() == Some(&sold_out) {
+                other.update_quietly(|inner, now| {
+                    if inner.ledger.record.launches.holds.begin(cause, Some(self.id.clone()), now) == Some(true) {
+                        inner.events.push(Event::Held { cause: cause.clone(), caused_by: Some(self.id.clone()) });
+                    }
+                });
+            }
+        }
+    }
+}
