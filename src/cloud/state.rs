@@ -207,6 +207,13 @@ impl Instance {
 }
 
 impl Restrictions {
+    pub fn in_words(&self) -> Vec<String> {
+        let pinned = self.unfit.iter().map(|cause| format!("pinned at its size: {}", cause.message()));
+        let cannot_grow = self.cannot_grow.iter().map(|cause| format!("cannot grow: {cause}"));
+        let cannot_shrink = self.cannot_shrink.iter().map(|cause| format!("cannot shrink: {cause}"));
+        pinned.chain(cannot_grow).chain(cannot_shrink).collect()
+    }
+
     pub fn against_growing(&self) -> Option<&Failure> {
         self.unfit.as_ref().or(self.cannot_grow.as_ref())
     }

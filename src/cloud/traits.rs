@@ -126,6 +126,14 @@ pub trait Operation: Send + Sync {
     }
 }
 
+/// What a write asks of a cloud.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    Launch(Order),
+    Delete(Vec<InstanceId>),
+    Resize { from: u32, to: u32 },
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Order {
     pub count: u32,

@@ -40,7 +40,7 @@ pub use self::{
     events::{Event, Level, Record, Request},
     fleet::Fleet,
     group::{Census, Group, Race, Tally},
-    ledger::{Action, Listed, NamedNode, NodeKind, Phase, Standing},
+    ledger::{Listed, NamedNode, NodeKind, Phase, Standing},
     naming::BadName,
     overrides::Override,
     policy::Policy,

@@ -42,20 +42,9 @@ pub struct Poller {
 struct Roster {
     /// Dropping a guard stops the group's tasks.
     groups: BTreeMap<String, (Arc<Group>, DropGuard)>,
-    /// Above every placeholder number of a forgotten group, in case that group comes back.
-    first_placeholder: u64,
     /// Those that have come into service since the last [`Poller::publish`].
     arrivals: Vec<Arc<Group>>,
     random: fastrand::Rng,
-}
-
-impl Roster {
-    fn forget(&mut self, chosen: impl Fn(&Arc<Group>) -> bool) {
-        for (_, (group, _)) in self.groups.extract_if(.., |_, (group, _)| chosen(group)) {
-            self.first_placeholder =
-                group.inspect(|ledger, _| ledger.record.launches.slots.ids.next).max(self.first_placeholder);
-        }
-    }
 }
 
 impl Poller {
@@ -63,7 +52,7 @@ impl Poller {
         let mut seed = DefaultHasher::new();
         (shared.nonce, source.name()).hash(&mut seed);
         let random = fastrand::Rng::with_seed(seed.finish());
-        let roster = Mutex::new(Roster { groups: BTreeMap::new(), first_placeholder: 1, arrivals: Vec::new(), random });
+        let roster = Mutex::new(Roster { groups: BTreeMap::new(), arrivals: Vec::new(), random });
         let lister =
             Arc::new(Self { source, shared, directory, tasks: tasks.clone(), roster, polling: Mutex::default() });
         let (watcher, pricer) = (lister.clone(), lister.clone());
@@ -201,7 +190,7 @@ impl Poller {
         } else {
             group.drop_from_service();
             if group.end_if_finished() || group.is_gone() {
-                self.roster.lock().forget(|known| Arc::ptr_eq(known, group));
+                self.roster.lock().groups.retain(|_, (known, _)| !Arc::ptr_eq(known, group));
                 self.adopt(&group.name, observation, start);
             }
         }
@@ -210,9 +199,9 @@ impl Poller {
     fn adopt(&self, name: &str, observation: Observation, start: &ReadStart) {
         let mut roster = self.roster.lock();
         let home = (&self.source, &self.shared, &self.directory);
-        let ids = (roster.first_placeholder, roster.random.u128(..));
+        let random = roster.random.u128(..);
         let group =
-            Arc::new(Group::new(name, observation.handle.clone(), ids, (start.cloud.clone(), start.began), home));
+            Arc::new(Group::new(name, observation.handle.clone(), random, (start.cloud.clone(), start.began), home));
         self.report_found(&group, &observation.state);
         apply(&group, Ok(Some(observation)), start);
 
@@ -234,8 +223,8 @@ impl Poller {
     fn publish(&self) {
         let mut roster = self.roster.lock();
         roster.groups.values().for_each(|(group, _)| _ = group.end_if_finished());
-        roster.forget(|group| {
-            group.inspect(|ledger, now| ledger.record.seen.gone.is_some_and(|gone| gone + REMEMBER_GONE <= now))
+        roster.groups.retain(|_, (group, _)| {
+            group.inspect(|ledger, now| ledger.record.seen.gone.is_none_or(|gone| now < gone + REMEMBER_GONE))
         });
         self.directory.publish(&self.source, roster.groups.values().map(|(group, _)| group.clone()));
         // A group that was not in the directory has not heard of a reload, a new lead or another's last write.

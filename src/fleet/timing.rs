@@ -2,6 +2,8 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
+use tokio::time::Instant;
+
 /// A size with no condition on it leaves within this time of the start of the read that it rests on, or not at all.
 pub const FRESH_READ: Duration = Duration::from_secs(5);
 
@@ -80,6 +82,25 @@ pub const BACKEND_TIMEOUT: Duration = Duration::from_mins(4);
 /// The pause after the given number of attempts in a row that led nowhere.
 pub fn backoff(attempts: u32) -> Duration {
     (Duration::from_millis(250) * 2_u32.pow(attempts.min(5))).min(Duration::from_secs(5))
+}
+
+/// The next try of something that may keep failing. By default, it is due.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Retry {
+    at: Option<Instant>,
+    failures: u32,
+}
+
+impl Retry {
+    /// Now at the earliest.
+    pub fn due(self, now: Instant) -> Instant {
+        self.at.map_or(now, |at| at.max(now))
+    }
+
+    pub fn back_off(&mut self, now: Instant, retry_after: Option<Duration>) {
+        self.at = Some(now + backoff(self.failures).max(retry_after.unwrap_or_default()));
+        self.failures = self.failures.saturating_add(1);
+    }
 }
 
 /// The pause after the given number of attempts in a row that gave no template, or an incomplete one.

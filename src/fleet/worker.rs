@@ -8,12 +8,12 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::{
     events::{Event, Read},
     group::{Group, ReadStart},
-    ledger::{Action, Step, Write},
+    ledger::{Step, Write},
     tasks::{Tasks, guarded, guarded_for},
     timing::{BACKEND_TIMEOUT, CLOSE_WATCH, FAST_POLL, LONG_WATCH, SLOW_POLL},
 };
 use crate::cloud::{
-    Accepted, Cloud, CloudError, ErrorKind, GroupHandle, Operation, Order, Progress, Reading, http::send_time,
+    Accepted, Action, Cloud, CloudError, ErrorKind, GroupHandle, Operation, Order, Progress, Reading, http::send_time,
 };
 
 pub async fn run(group: Arc<Group>, tasks: Tasks) {

@@ -9,11 +9,14 @@ use super::{invalid::Invalid, scalar};
 
 /// Parses the likes of `10m0s`, `1.5h` and `0`. It must not be negative, and must fit the wire.
 pub fn parse(text: &str) -> Result<Duration, Invalid> {
-    // Go needs no unit on a zero, and no zero before a point.
-    let whole =
-        if text == "0" { "0s".to_owned() } else { format!("{}{text}", if text.starts_with('.') { "0" } else { "" }) };
-    let duration =
-        SpanParser::new().parse_unsigned_duration(whole).ok().filter(|it| i64::try_from(it.as_nanos()).is_ok());
+    // Go needs no unit on a zero and no zero before a point, and adds its parts up in any order.
+    let whole = if text == "0" { "0s" } else { text };
+    let mut parts = whole.as_bytes().chunk_by(|one, next| !one.is_ascii_alphabetic() || next.is_ascii_alphabetic());
+    let sum = parts.try_fold(Duration::ZERO, |sum, part| {
+        let zero: &[u8] = if part.starts_with(b".") { b"0" } else { b"" };
+        sum.checked_add(SpanParser::new().parse_unsigned_duration([zero, part].concat()).ok()?)
+    });
+    let duration = sum.filter(|sum| !text.is_empty() && i64::try_from(sum.as_nanos()).is_ok());
     duration.ok_or_else(|| Invalid::new(text, "a duration with a unit, such as 30s, 10m or 1h30m"))
 }
 
@@ -31,16 +34,22 @@ mod tests {
 
     #[test]
     fn go_spellings_have_their_value() {
-        for (text, millis) in
-            [("0", 0), ("10m0s", 600_000), ("1.5h", 5_400_000), (".5s", 500), ("+2s", 2000), ("2000µs", 2)]
-        {
+        for (text, millis) in [
+            ("0", 0),
+            ("10m0s", 600_000),
+            ("1.5h", 5_400_000),
+            (".5s", 500),
+            ("+2s", 2000),
+            ("2000µs", 2),
+            ("1s.5m1s", 32_000),
+        ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
     }
 
     #[test]
     fn anything_else_is_refused() {
-        for text in ["", "600", "1d", "-1s", "s", ".s", "1.2.3s", "1H", "1m30", "2562048h"] {
+        for text in ["", "600", "1d", "-1s", "s", ".s", "1.2.3s", "1H", "1m30", "1m-1s", "2562048h"] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

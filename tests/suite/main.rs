@@ -28,6 +28,8 @@ mod end_to_end;
 mod live_prices;
 #[cfg(all(feature = "aws", feature = "azure", feature = "gce"))]
 mod several_clouds;
+#[cfg(all(feature = "aws", feature = "azure", feature = "gce"))]
+mod used_fields;
 
 #[cfg(feature = "aws")]
 mod aws;

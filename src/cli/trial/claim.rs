@@ -4,8 +4,9 @@
 //! only if it fills the one unit of capacity that the cloud granted the trial, and nobody else has changed the size.
 
 use crate::{
+    cloud::Action,
     cloud::{ErrorKind, Growth, InstanceId},
-    fleet::{Action, Group, Listed, Phase},
+    fleet::{Group, Listed, Phase},
 };
 
 /// A group at one moment.

@@ -1,7 +1,7 @@
 //! Which parts of a document we use.
 //!
 //! An SDK rejects a whole document for one field that it cannot parse, so it is shown only the fields named here.
-//! **A field that is not named reads as absent.**
+//! Any other reads as absent, so tests/suite/used_fields.rs fails if a backend reads one.
 
 /// Names as the cloud spells them, each with the parts of it that are used. Lists are looked through.
 #[derive(Debug, Clone, Copy)]

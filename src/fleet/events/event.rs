@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use crate::{
+    cloud::Action,
     cloud::{Bounds, CloudError, ErrorKind, Failure, InstanceId},
-    fleet::{group_id::GroupId, ledger::Action},
+    fleet::group_id::GroupId,
 };
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Event {
     Request(Request),
     /// A write to the cloud has ended.
@@ -38,6 +39,7 @@ pub enum Event {
     DeletesDropped(Vec<InstanceId>),
     /// A machine that was to be deleted as failed or unregistered turned out to be alive.
     Spared(InstanceId),
+    /// After a launch by name, the size did not rise by the machines that were launched.
     SizeDidNotFollow {
         expected: u32,
         shown: u32,
@@ -134,7 +136,7 @@ pub enum Event {
 }
 
 /// A call that asked to change a group.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Request {
     pub caller: String,
     /// `increase`, `decrease`, `delete` or `release`.
@@ -147,7 +149,7 @@ pub struct Request {
 }
 
 /// One of the expander's options, and how it did.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Bid {
     pub group: String,
     pub nodes: u32,

@@ -10,10 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{event::Event, log};
-use crate::{
-    cloud::plain_text,
-    fleet::{group_id::GroupId, ledger::Action},
-};
+use crate::{cloud::Action, cloud::plain_text, fleet::group_id::GroupId};
 
 /// Some 5,000 events of the usual size.
 const MOST_BYTES: usize = 2 << 20;

@@ -9,12 +9,7 @@ use super::{inner::Inner, outbox::Outbox};
 use crate::{
     cloud::{Cloud, Failure, GroupHandle, InstanceId},
     fleet::{
-        directory::Directory,
-        events::Event,
-        group_id::GroupId,
-        ledger::{Ledger, PlaceholderIds},
-        shared::Shared,
-        source::Source,
+        directory::Directory, events::Event, group_id::GroupId, ledger::Ledger, shared::Shared, source::Source,
         templates::Templates,
     },
 };
@@ -35,18 +30,17 @@ pub struct Group {
 }
 
 impl Group {
-    /// A group whose ledger is still empty. `first_placeholder` is above any that this id has had, and its request
-    /// ids are derived from `requests`, which is random.
+    /// A group whose ledger is still empty. Its placeholder and request ids are derived from `random`.
     pub(in crate::fleet) fn new(
         name: &str,
         handle: Arc<dyn GroupHandle>,
-        (first_placeholder, requests): (u64, u128),
+        random: u128,
         (cloud, began): (Arc<dyn Cloud>, Instant),
         (source, shared, directory): (&Arc<Source>, &Arc<Shared>, &Arc<Directory<Group>>),
     ) -> Self {
         let id = source.group_id(name);
         let (overrides, rules) = shared.policy().for_group(&id);
-        let ledger = Ledger::new(PlaceholderIds::new(&id, shared.nonce, first_placeholder), requests, rules, began);
+        let ledger = Ledger::new(&id, random, rules, began);
         Self {
             name: name.to_owned(),
             found: Instant::now(),
@@ -156,11 +150,8 @@ impl Group {
         for other in directory.all().iter() {
             let is_neighbour = Arc::ptr_eq(&other.source, &self.source) && !Arc::ptr_eq(other, self);
             if is_neighbour && offering(other).as_ref() == Some(&sold_out) {
-                other.update_quietly(|inner, now| {
-                    if inner.ledger.record.launches.holds.begin(cause, Some(self.id.clone()), now) == Some(true) {
-                        inner.events.push(Event::Held { cause: cause.clone(), caused_by: Some(self.id.clone()) });
-                    }
-                });
+                let caused_by = Some(self.id.clone());
+                other.update_quietly(|inner, now| inner.ledger.record.launches.holds.begin(cause, caused_by, now));
             }
         }
     }

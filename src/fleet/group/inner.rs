@@ -85,7 +85,7 @@ impl Inner {
             Ok(None) => {}
             Err(error) => self.ledger.record.pace.read_failed(&error, now),
         }
-        Basis::unusable(began)
+        Basis::default()
     }
 
     /// Notes whether the autoscaler has gone, so that another server may by now be the one that writes.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::inner::Inner;
 use crate::{
     cloud::{Failure, FailureKind, InstanceId},
-    fleet::{events::Event, ledger},
+    fleet::{events::Event, ledger::Record},
 };
 
 /// So that no one event takes much of the history.
@@ -22,44 +22,34 @@ impl Outbox {
     /// The ledger reports machines one by one, and people want them together. `index` is told of each that the
     /// group now lists, or no longer does.
     pub fn of_ledger(inner: &mut Inner, index: impl Fn(InstanceId, bool)) -> Self {
-        let news = inner.ledger.take_events();
-        if news.is_empty() {
-            return Outbox::default();
-        }
-        let mut sold_out = None;
+        let Record { machines, launches, deletes, .. } = &mut inner.ledger.record;
+        machines.changes.drain(..).for_each(|(id, is_listed)| index(id, is_listed));
+        inner.calls.extend(deletes.refused.drain(..).map(|(call, refusal)| (call, Some(refusal))));
+        let sold_out = launches.holds.news.take().filter(|cause| cause.kind() == FailureKind::Stockout);
+
         let mut failures = BTreeMap::<String, (u32, Failure)>::new();
-        let (mut launched, mut came, mut lost, mut others) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for news in news {
-            match news {
-                ledger::Event::Claimed(id) => index(id, true),
-                ledger::Event::Released(id) => index(id, false),
-                ledger::Event::CallRefused { call, refusal } => _ = inner.calls.insert(call, Some(refusal)),
-                ledger::Event::Launched { id, took } => launched.push((id, took)),
-                ledger::Event::Came(id) => came.push(id),
-                ledger::Event::Lost(id) => lost.push(id),
-                ledger::Event::LaunchesFailed { count, failure } => {
+        let (mut launched, mut came, mut lost, mut dropped, mut others) = (vec![], vec![], vec![], vec![], vec![]);
+        for event in inner.ledger.take_events() {
+            match event {
+                Event::Launched(launches) => launched.extend(launches),
+                Event::Came(ids) => came.extend(ids),
+                Event::Lost(ids) => lost.extend(ids),
+                Event::DeletesDropped(ids) => dropped.extend(ids),
+                Event::LaunchesFailed { count, failure } => {
                     failures.entry(failure.code().to_owned()).or_insert((0, failure)).0 += count;
                 }
-                ledger::Event::Held { cause, is_new } => {
-                    others.extend(is_new.then(|| Event::Held { cause: cause.clone(), caused_by: None }));
-                    sold_out = sold_out.or((cause.kind() == FailureKind::Stockout).then_some(cause));
-                }
-                ledger::Event::DeleteAbandoned { id, cause } => others.push(Event::DeleteAbandoned { id, cause }),
-                ledger::Event::UnsentDropped { machines, deletes } => {
-                    others.extend((machines > 0).then_some(Event::IncreaseDropped(machines)));
-                    others.extend(deletes.chunks(MACHINES_PER_EVENT).map(|ids| Event::DeletesDropped(ids.to_vec())));
-                }
-                ledger::Event::SizeDidNotFollow { expected, shown } => {
-                    others.push(Event::SizeDidNotFollow { expected, shown });
-                }
-                ledger::Event::Spared(id) => others.push(Event::Spared(id)),
+                other => others.push(other),
             }
         }
-        let events = (lost.chunks(MACHINES_PER_EVENT).map(|ids| Event::Lost(ids.to_vec())))
-            .chain(came.chunks(MACHINES_PER_EVENT).map(|ids| Event::Came(ids.to_vec())))
-            .chain(launched.chunks(MACHINES_PER_EVENT).map(|launches| Event::Launched(launches.to_vec())))
+        let events = (in_batches(&lost, Event::Lost).chain(in_batches(&came, Event::Came)))
+            .chain(in_batches(&launched, Event::Launched))
             .chain(failures.into_values().map(|(count, failure)| Event::LaunchesFailed { count, failure }))
-            .chain(others);
+            .chain(others)
+            .chain(in_batches(&dropped, Event::DeletesDropped));
         Outbox { events: events.collect(), sold_out }
     }
+}
+
+fn in_batches<T: Clone>(machines: &[T], event: fn(Vec<T>) -> Event) -> impl Iterator<Item = Event> {
+    machines.chunks(MACHINES_PER_EVENT).map(move |batch| event(batch.to_vec()))
 }

@@ -33,7 +33,7 @@ impl Group {
         now: Instant,
     ) -> Basis {
         if !Arc::ptr_eq(&start.cloud, &inner.cloud) || (inner.is_dropped && inner.ledger.record.seen.is_gone()) {
-            return Basis::unusable(start.began);
+            return Basis::default();
         }
         let basis = inner.take_reading(reading, start.began, now);
         self.templates.set_key(inner.ledger.record.seen.state.setup.template_key);
@@ -47,7 +47,7 @@ impl Group {
         let fallback =
             ledger.size.as_ref().filter(|_| state.launching.is_some()).and_then(|size| size.fallback.reason());
         let fallback = fallback.map(|why| format!("it grows by resize, not by launch: {why}"));
-        let found = ledger.report().restrictions().into_iter().chain(inner.denied_launches()).chain(fallback);
+        let found = state.restrictions.in_words().into_iter().chain(inner.denied_launches()).chain(fallback);
         let found: Vec<_> =
             found.chain(ledger.rules.overruled_by(state.bounds)).chain(self.options_warning(inner)).collect();
         let warnings = (state.notes.warnings.iter().chain(&found).map(String::as_str))

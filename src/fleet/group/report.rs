@@ -119,16 +119,16 @@ impl Group {
 
     /// `None` for a placeholder.
     pub fn life_of(&self, id: &InstanceId) -> Option<Life> {
-        self.inspect(|ledger, _| ledger.record.machines.get(id).map(|(_, machine)| machine.life.clone()))
+        self.inspect(|ledger, _| ledger.record.machines.get(id).map(|machine| machine.life.clone()))
     }
 
     /// Whether the answer to one of our writes named the machine as one that it made.
     pub fn has_named(&self, id: &InstanceId) -> bool {
-        self.inspect(|ledger, _| ledger.record.machines.get(id).is_some_and(|(_, machine)| machine.is_announced))
+        self.inspect(|ledger, _| ledger.record.machines.get(id).is_some_and(|machine| machine.is_announced))
     }
 
     pub fn has_joined_node(&self) -> bool {
-        self.inspect(|ledger, now| ledger.record.machines.iter().any(|(_, machine)| machine.has_joined(now)))
+        self.inspect(|ledger, now| ledger.record.machines.listed.iter().any(|(_, machine)| machine.has_joined(now)))
     }
 
     /// Capacity that the cloud still wants, and that the target leaves out.

@@ -4,7 +4,10 @@ use tokio::time::Instant;
 
 use crate::{
     cloud::Bounds,
-    fleet::{events::Event, ledger::Ledger},
+    fleet::{
+        events::Event,
+        ledger::{Hold, Ledger},
+    },
 };
 
 #[derive(Default)]
@@ -20,16 +23,20 @@ impl Reported {
         if ledger.record.seen.is_gone() {
             return;
         }
-        let (to, frozen, paused, held) = (
+        let (to, frozen, paused, hold) = (
             ledger.report().configured_bounds(),
             ledger.record.seen.is_frozen(now),
             ledger.rules.paused,
-            ledger.record.launches.holds.at(now).is_some(),
+            ledger.record.launches.holds.at(now),
         );
         events.extend(self.bounds.filter(|from| *from != to).map(|from| Event::BoundsChanged { from, to }));
         events.extend((frozen != self.frozen).then_some(Event::Frozen(frozen)));
         events.extend((paused != self.paused).then_some(Event::Paused(paused)));
-        events.extend((self.held && !held).then_some(Event::HoldEnded { released_by: None }));
-        *self = Self { bounds: Some(to), frozen, paused, held };
+        events.extend(match hold.cloned() {
+            Some(Hold { cause, caused_by, .. }) if !self.held => Some(Event::Held { cause, caused_by }),
+            None if self.held => Some(Event::HoldEnded { released_by: None }),
+            _ => None,
+        });
+        *self = Self { bounds: Some(to), frozen, paused, held: hold.is_some() };
     }
 }

@@ -5,18 +5,23 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    counting::count,
-    event::{CallId, Event, RequesterId},
     machines::{ById, Machine, Machines, NodeKind},
-    pace::Retry,
+    slots::RequesterId,
 };
 use crate::{
     cloud::{CloudError, ErrorKind, InstanceId, Progress, RequestId},
-    fleet::{refusal::Refusal, timing::UNSENT_DELETE},
+    fleet::{
+        events::Event,
+        refusal::Refusal,
+        timing::{Retry, UNSENT_DELETE},
+    },
 };
 
 /// How many of a machine's delete operations may fail or be cut short before we give up on it.
 const MOST_FAILED_OPERATIONS: u32 = 3;
+
+/// Tells one `DeleteNodes` call from the others.
+pub type CallId = u64;
 
 #[derive(Default)]
 pub struct Deletes {
@@ -28,6 +33,8 @@ pub struct Deletes {
     pub clock_from: Option<Instant>,
     /// How many the cloud has accepted, less those whose operation has then failed.
     pub made: i64,
+    /// The answers to calls that were still waiting.
+    pub refused: Vec<(CallId, Refusal)>,
     pub events: Vec<Event>,
 }
 
@@ -82,12 +89,13 @@ impl Deletes {
 
     /// Those that the cloud has yet to accept.
     pub fn pending(&self) -> u32 {
-        count(self.all.values().filter(|removal| removal.is_pending()))
+        self.all.values().filter(|removal| removal.is_pending()).count() as u32
     }
 
     /// Those whose operation has not been seen to end.
     pub fn in_operations(&self) -> u32 {
-        count(self.all.values().filter(|removal| matches!(removal.stage, Stage::Going { operation: Some(_), .. })))
+        self.all.values().filter(|removal| matches!(removal.stage, Stage::Going { operation: Some(_), .. })).count()
+            as u32
     }
 
     /// Whether the last list had just those machines as staying that the cloud has yet to accept the delete of.
@@ -241,7 +249,7 @@ impl Deletes {
     /// Settles each delete by what a read has just shown of its machine.
     pub fn take_read(&mut self, machines: &Machines, lag: Duration, began: Instant, now: Instant) {
         self.all.retain(|id, removal| {
-            let machine = machines.get(id).map(|(_, machine)| machine);
+            let machine = machines.get(id);
             let is_staying = machine.is_some_and(Machine::is_staying);
             let is_listed = machine.is_some_and(|machine| machine.missing.is_none());
             match &mut removal.stage {
@@ -261,22 +269,15 @@ impl Deletes {
         });
     }
 
-    /// Drops the queued deletes that nobody wants any more, or whose machine has turned out to be alive. Gives those
-    /// whose autoscaler has gone.
-    pub fn drop_unwanted(&mut self, machines: &Machines, now: Instant) -> Vec<InstanceId> {
-        let mut orphans = Vec::new();
-        self.all.retain(|id, removal| {
-            let is_alive = || machines.get(id).is_some_and(|(_, machine)| machine.is_spared_as(removal.kind, now));
-            match removal.stage {
-                Stage::Queued if removal.wanted_by.is_empty() => {
-                    orphans.extend(removal.is_orphaned.then(|| id.clone()))
-                }
-                Stage::Queued if is_alive() => self.events.push(Event::Spared(id.clone())),
-                _ => return true,
-            }
-            false
-        });
-        orphans
+    /// Drops the queued deletes that nobody wants any more, or whose machine has turned out to be alive.
+    pub fn drop_unwanted(&mut self, machines: &Machines, now: Instant) {
+        for (id, removal) in self.all.extract_if(.., |id, removal| {
+            let is_alive = || machines.get(id).is_some_and(|machine| machine.is_spared_as(removal.kind, now));
+            removal.stage == Stage::Queued && (removal.wanted_by.is_empty() || is_alive())
+        }) {
+            let dropped = removal.is_orphaned.then(|| Event::DeletesDropped(vec![id.clone()]));
+            self.events.extend(if removal.wanted_by.is_empty() { dropped } else { Some(Event::Spared(id)) });
+        }
     }
 
     /// Gives up on what has waited too long with no delete accepted, or would have to. Forgets the machines that have
@@ -310,8 +311,7 @@ impl Deletes {
             self.events.push(Event::DeleteAbandoned { id: id.clone(), cause: cause.to_owned() });
         }
         for call in removal.wanted_by.into_iter().filter_map(|(waiting, _)| waiting) {
-            let refusal = Refusal::Cloud { id: id.clone(), error: error.clone() };
-            self.events.push(Event::CallRefused { call, refusal });
+            self.refused.push((call, Refusal::Cloud { id: id.clone(), error: error.clone() }));
             self.all.values_mut().for_each(|other| other.wanted_by.retain(|(waiting, _)| *waiting != Some(call)));
         }
     }

@@ -20,15 +20,18 @@ pub struct Holds {
     all: Vec<Hold>,
     /// Zero turns holds off.
     pub length: Duration,
+    /// The shortage that the group has just met, which may hold others too.
+    pub news: Option<Failure>,
 }
 
 impl Holds {
-    /// Says whether the group was free until now, or gives `None` if holds are turned off.
-    pub fn begin(&mut self, cause: &Failure, caused_by: Option<GroupId>, now: Instant) -> Option<bool> {
-        let was_free = self.at(now).is_none();
-        self.all.retain(|old| now < old.until && old.caused_by != caused_by);
-        self.all.push(Hold { until: now + self.length, cause: cause.clone(), caused_by });
-        (!self.length.is_zero()).then_some(was_free)
+    /// Does nothing for a failure that is not a lack of stock or quota.
+    pub fn begin(&mut self, cause: &Failure, caused_by: Option<GroupId>, now: Instant) {
+        if cause.is_out_of_resources() && !self.length.is_zero() {
+            self.all.retain(|old| now < old.until && old.caused_by != caused_by);
+            self.news = caused_by.is_none().then(|| cause.clone());
+            self.all.push(Hold { until: now + self.length, cause: cause.clone(), caused_by });
+        }
     }
 
     /// Says whether any that it lifted was in force.

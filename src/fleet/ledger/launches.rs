@@ -5,13 +5,14 @@ use std::{collections::HashSet, time::Duration};
 use tokio::time::Instant;
 
 use super::{
-    counting::{count, take_one},
-    event::{Event, RequesterId},
     hold::Holds,
     search::Search,
-    slots::{Slot, Slots, Stage},
+    slots::{RequesterId, Slot, Slots, Stage},
 };
-use crate::cloud::{CloudError, ErrorKind, Failure, FailureKind, InstanceId, RequestId};
+use crate::{
+    cloud::{CloudError, ErrorKind, Failure, FailureKind, InstanceId, RequestId},
+    fleet::events::Event,
+};
 
 #[derive(Default)]
 pub struct Launches {
@@ -70,7 +71,7 @@ impl Launches {
 
     /// The cloud has taken on whatever is still in the write.
     pub fn accept(&mut self, write: RequestId, zone: Option<&str>, now: Instant) {
-        let added = count(self.sent_in(write));
+        let added = self.sent_in(write).count() as u32;
         self.slots.remove(u32::MAX, |slot| slot.stage == Stage::Sent(write) && slot.is_filled);
         for slot in self.slots.chosen(|slot| slot.stage == Stage::Sent(write)) {
             (slot.stage, slot.is_void) = (Stage::Awaited { write: Some(write), launch_by: None }, false);
@@ -111,12 +112,12 @@ impl Launches {
 
     /// Fails the unsent slots beyond `room`. The group may have grown by other means since they were accepted.
     pub fn fit(&mut self, wanted: u32, max: u32, now: Instant) {
-        let mut room = max.saturating_sub(wanted);
-        if self.slots.count(Slot::is_unsent) > room {
+        let mut room = wanted..max;
+        if self.slots.count(Slot::is_unsent) as usize > room.len() {
             let message =
                 format!("the increase no longer fits: the group wants {wanted} machines and its max is {max}");
             let failure = Failure::new(FailureKind::Other, "AboveMax", &message);
-            self.fail(&failure, now, |slot| slot.is_unsent() && !take_one(&mut room));
+            self.fail(&failure, now, |slot| slot.is_unsent() && room.next().is_none());
         }
     }
 
@@ -137,15 +138,7 @@ impl Launches {
     pub fn report_failure(&mut self, count: u32, failure: &Failure, was_asked: bool, now: Instant) {
         self.events.push(Event::LaunchesFailed { count, failure: failure.clone() });
         if was_asked {
-            self.hold_if_short(failure, now);
-        }
-    }
-
-    pub fn hold_if_short(&mut self, cause: &Failure, now: Instant) {
-        if cause.is_out_of_resources()
-            && let Some(is_new) = self.holds.begin(cause, None, now)
-        {
-            self.events.push(Event::Held { cause: cause.clone(), is_new });
+            self.holds.begin(failure, None, now);
         }
     }
 }

@@ -5,21 +5,19 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    event::{CallId, Event, RequesterId},
+    deletes::CallId,
     machines::{NamedNode, NodeKind},
-    pace::Retry,
-    placeholder_ids::PlaceholderIds,
     plan::{self, Step},
     record::Record,
     report::Report,
     rules::Rules,
     size::{Basis, KeptSize},
-    slots::Slot,
-    writes::{Action, Write},
+    slots::{RequesterId, Slot},
+    writes::Write,
 };
 use crate::{
-    cloud::{Accepted, Activity, CloudError, GroupState, InstanceId, Launching, Progress, RequestId},
-    fleet::refusal::Refusal,
+    cloud::{Accepted, Action, Activity, CloudError, GroupState, InstanceId, Launching, Progress, RequestId},
+    fleet::{events::Event, refusal::Refusal, timing::Retry},
 };
 
 pub struct Ledger {
@@ -29,9 +27,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// An empty ledger, to be filled by a read that began at `began`. `requests` is random, and the group's own.
-    pub fn new(placeholders: PlaceholderIds, requests: u128, rules: Rules, began: Instant) -> Self {
-        Self { record: Record::new(placeholders, requests, began), size: None, rules }
+    /// An empty ledger, to be filled by a read that began at `began`. `random` is the group's own.
+    pub fn new(group: &str, random: u128, rules: Rules, began: Instant) -> Self {
+        Self { record: Record::new(group, random, began), size: None, rules }
     }
 
     pub fn report(&self) -> Report<'_> {
@@ -83,7 +81,7 @@ impl Ledger {
         let chosen = self.report().check_delete(nodes, quiet, now)?;
         let Record { machines, launches, deletes, pace, .. } = &mut self.record;
         for NamedNode { id, kind } in nodes {
-            if machines.get(id).is_some_and(|(_, machine)| machine.is_spared_as(*kind, now)) {
+            if machines.get(id).is_some_and(|machine| machine.is_spared_as(*kind, now)) {
                 deletes.events.push(Event::Spared(id.clone()));
             } else if deletes.contains(id) {
                 deletes.ask(id, *kind, call, now);
@@ -93,7 +91,7 @@ impl Ledger {
         }
         for (id, kind) in &chosen {
             deletes.ask(id, *kind, call, now);
-            machines.get_mut(id).and_then(|machine| machine.stop_awaiting());
+            machines.listed.get_mut(id).and_then(|machine| machine.stop_awaiting());
         }
         if launches.retire(&nodes.iter().map(|node| &node.id).collect()) || !chosen.is_empty() {
             pace.touched = Some(now);
@@ -120,7 +118,7 @@ impl Ledger {
     pub fn observe(&mut self, mut state: GroupState, began: Instant, now: Instant) -> Basis {
         let record = &mut self.record;
         if Some(began) < record.seen.gone {
-            return Basis::unusable(began);
+            return Basis::default();
         }
         let (list, shown) = (state.machines.take(), state.size.clone());
         record.seen.heard(state, now);
@@ -128,7 +126,7 @@ impl Ledger {
             Some(shown) => self.size.get_or_insert_default().note_shown(record, shown, now),
             None => (self.size, record.surge) = (None, 0),
         }
-        let Some(list) = list else { return Basis::unusable(began) };
+        let Some(list) = list else { return Basis::default() };
 
         record.seen.version = list.version;
         record.take_list(list, began, now);
@@ -139,7 +137,7 @@ impl Ledger {
             record.end_shown_launches(now);
         }
         self.tidy(now);
-        basis.unwrap_or(Basis::unusable(began))
+        basis.unwrap_or_default()
     }
 
     /// Whether the cloud has to be asked what it is doing to reach the size.

@@ -5,10 +5,9 @@ use std::{sync::Arc, time::Duration};
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::{counting::count, event::Event};
 use crate::{
     cloud::{Failure, InstanceId, InstanceState, MachineList, RequestId},
-    fleet::timing::JOINED,
+    fleet::{events::Event, timing::JOINED},
 };
 
 /// An `IndexMap`, so that lists and seeded runs come out in the same order every time.
@@ -41,7 +40,8 @@ pub enum NodeKind {
 
 #[derive(Default)]
 pub struct Machines {
-    listed: ById<Machine>,
+    /// By their ids as the cloud spells them.
+    pub listed: ById<Machine>,
     /// Those that left lately, and when. One that a stale read hid comes back with what we knew of it.
     departed: ById<(Instant, Machine)>,
     /// How many entries of the last list could not be read.
@@ -54,6 +54,8 @@ pub struct Machines {
     pub newest: Option<Instant>,
     /// Kept so that no request takes a walk through all.
     pub failed: Vec<InstanceId>,
+    /// Those that have come to be listed, or ceased to be, for the directory.
+    pub changes: Vec<(InstanceId, bool)>,
     pub events: Vec<Event>,
 }
 
@@ -162,17 +164,8 @@ impl Machine {
 }
 
 impl Machines {
-    /// The machine, and its id as the cloud spells it.
-    pub fn get(&self, id: &InstanceId) -> Option<(&InstanceId, &Machine)> {
-        self.listed.get_key_value(id)
-    }
-
-    pub fn get_mut(&mut self, id: &InstanceId) -> Option<&mut Machine> {
-        self.listed.get_mut(id)
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&InstanceId, &Machine)> {
-        self.listed.iter()
+    pub fn get(&self, id: &InstanceId) -> Option<&Machine> {
+        self.listed.get(id)
     }
 
     pub fn is_staying(&self, id: &InstanceId) -> bool {
@@ -214,7 +207,7 @@ impl Machines {
         let (known, life) = (self.departed.swap_remove(id), Life { came, node: None });
         let new = || Machine { life, new_since: came, origin: origin(), ..Machine::default() };
         self.listed.insert(id.clone(), known.map_or_else(new, |(_, machine)| machine));
-        self.events.push(Event::Claimed(id.clone()));
+        self.changes.push((id.clone(), true));
     }
 
     /// Lists the machines that the answer to a launch has named, before any read may show them.
@@ -257,11 +250,11 @@ impl Machines {
                 news.extend(machine.leave());
                 // One that never ran is a failed launch, not a loss.
                 if machine.has_run && !is_named(id) && !std::mem::replace(&mut machine.is_loss_reported, true) {
-                    self.events.push(Event::Lost(id.clone()));
+                    self.events.push(Event::Lost(vec![id.clone()]));
                 }
             } else if is_shown && machine.phase == Phase::Running && !std::mem::replace(&mut machine.has_run, true) {
                 machine.stop_awaiting();
-                self.events.extend(machine.origin.map(|it| Event::Launched { id: id.clone(), took: now - it.asked }));
+                self.events.extend(machine.origin.map(|it| Event::Launched(vec![(id.clone(), now - it.asked)])));
             }
         }
         let mut gone = gone.into_iter();
@@ -286,7 +279,7 @@ impl Machines {
         let mut news = Vec::new();
         for (id, mut machine) in self.listed.extract_if(.., |_, machine| chosen(machine)) {
             news.extend(machine.leave());
-            self.events.push(Event::Released(id.clone()));
+            self.changes.push((id.clone(), false));
             self.departed.insert(id, (now, machine));
         }
         self.recount();
@@ -295,9 +288,9 @@ impl Machines {
 
     fn recount(&mut self) {
         let staying = || self.listed.values().filter(|machine| machine.is_staying());
-        let hidden = count(staying().filter(|machine| machine.missing == Some(Missing::Unreadable)));
-        self.staying = count(staying()).saturating_add(self.unreadable.saturating_sub(hidden));
-        self.in_question = count(staying().filter(|machine| machine.missing.is_some())) - hidden;
+        let hidden = staying().filter(|machine| machine.missing == Some(Missing::Unreadable)).count() as u32;
+        self.staying = (staying().count() as u32).saturating_add(self.unreadable.saturating_sub(hidden));
+        self.in_question = staying().filter(|machine| machine.missing.is_some()).count() as u32 - hidden;
         self.newest = staying().filter(|it| it.failure.is_none()).filter_map(|machine| machine.new_since).max();
         self.failed = self.listed.iter().filter(|(_, it)| it.failure.is_some()).map(|(id, _)| id.clone()).collect();
     }

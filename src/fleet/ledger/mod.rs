@@ -16,9 +16,7 @@
 //!   - [`deletes`]: the machines that we were told to remove
 //!   - [`machines`]: what the cloud lists
 
-mod counting;
 mod deletes;
-mod event;
 mod hold;
 mod launches;
 mod ledger;
@@ -38,15 +36,16 @@ mod tests;
 mod writes;
 
 pub use self::{
-    event::{CallId, Event, RequesterId},
+    deletes::CallId,
     hold::Hold,
     ledger::Ledger,
     machines::{Life, NamedNode, NodeKind, Phase},
-    placeholder_ids::{PlaceholderIds, placeholder_group},
+    placeholder_ids::placeholder_group,
     plan::Step,
     record::Record,
     report::{Listed, Standing},
     rules::Rules,
     size::{Basis, written_off},
-    writes::{Action, Write},
+    slots::RequesterId,
+    writes::Write,
 };

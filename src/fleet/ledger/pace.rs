@@ -6,27 +6,8 @@ use tokio::time::Instant;
 
 use crate::{
     cloud::{CloudError, Failure, FailureKind},
-    fleet::timing::backoff,
+    fleet::timing::Retry,
 };
-
-/// The next try of something that may keep failing. By default, it is due.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Retry {
-    at: Option<Instant>,
-    failures: u32,
-}
-
-impl Retry {
-    /// Now at the earliest.
-    pub fn due(self, now: Instant) -> Instant {
-        self.at.map_or(now, |at| at.max(now))
-    }
-
-    pub fn back_off(&mut self, now: Instant, retry_after: Option<Duration>) {
-        self.at = Some(now + backoff(self.failures).max(retry_after.unwrap_or_default()));
-        self.failures = self.failures.saturating_add(1);
-    }
-}
 
 #[derive(Default)]
 pub struct Pace {

@@ -2,12 +2,8 @@
 
 use tokio::time::Instant;
 
-use super::{
-    record::Record,
-    slots::Slot,
-    writes::{Action, Write},
-};
-use crate::cloud::{Launching, Order, RequestId};
+use super::{record::Record, slots::Slot, writes::Write};
+use crate::cloud::{Action, Launching, Order, RequestId};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {

@@ -6,22 +6,21 @@ use std::slice;
 use tokio::time::Instant;
 
 use super::{
-    counting::count,
     deletes::Deletes,
-    event::Event,
     launches::Launches,
     machines::{Machine, Machines, News},
     pace::Pace,
     placeholder_ids::PlaceholderIds,
     seen::Seen,
     slots::{Slot, Stage},
-    writes::{Action, State, Writes},
+    writes::{State, Writes},
 };
 use crate::{
     cloud::{
-        Accepted, CloudError, ErrorKind, Failure, FailureKind, Habits, Instance, MachineList, Progress, RequestId,
+        Accepted, Action, CloudError, ErrorKind, Failure, FailureKind, Habits, Instance, MachineList, Progress,
+        RequestId,
     },
-    fleet::{refusal::Refusal, timing::REMEMBER_GONE},
+    fleet::{events::Event, refusal::Refusal, timing::REMEMBER_GONE},
 };
 
 pub struct Record {
@@ -36,15 +35,15 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(placeholders: PlaceholderIds, requests: u128, began: Instant) -> Self {
+    pub fn new(group: &str, random: u128, began: Instant) -> Self {
         let (machines, mut launches, deletes, pace): (_, Launches, _, _) = Default::default();
-        launches.slots.ids = placeholders;
-        Self { seen: Seen::new(began), machines, launches, deletes, writes: Writes::new(requests), pace, surge: 0 }
+        launches.slots.ids = PlaceholderIds { group: group.to_owned(), nonce: random as u64, last: 0 };
+        Self { seen: Seen::new(began), machines, launches, deletes, writes: Writes::new(random), pace, surge: 0 }
     }
 
     /// The machines that count towards the target.
     pub fn kept_machines(&self) -> u32 {
-        let to_be_deleted = count(self.deletes.ids().filter(|id| self.machines.is_staying(id)));
+        let to_be_deleted = self.deletes.ids().filter(|id| self.machines.is_staying(id)).count() as u32;
         self.machines.staying.saturating_sub(to_be_deleted + self.surge)
     }
 
@@ -58,7 +57,7 @@ impl Record {
                 // A cloud that keeps a size need not say whose machine it is, and then any is as good as another.
                 let origin =
                     launches.slots.fill(|slot| if launch.is_some() { slot.write() == *launch } else { has_size });
-                launches.events.extend((origin.is_none() && came.is_some()).then(|| Event::Came(id.clone())));
+                launches.events.extend((origin.is_none() && came.is_some()).then(|| Event::Came(vec![id.clone()])));
                 origin
             });
         }
@@ -112,7 +111,7 @@ impl Record {
                 }
                 Some((error, _)) if is_shown => {
                     launches.fail(&error.to_failure(), now, |slot| slot.stage == Stage::Sent(write));
-                    let unfilled = count(launches.sent_in(write).filter(|slot| !slot.is_filled));
+                    let unfilled = launches.sent_in(write).filter(|slot| !slot.is_filled).count() as u32;
                     launches.leave_out(write, unfilled, &error, None, now);
                     launches.accept(write, None, now);
                 }
@@ -150,7 +149,7 @@ impl Record {
                 self.launches.fail(&error.to_failure(), now, |it| it.write() == Some(write))
             }
             (false, Err(error)) => {
-                self.not_created(write, count(self.launches.sent_in(write)), error, zone.as_deref(), now)
+                self.not_created(write, self.launches.sent_in(write).count() as u32, error, zone.as_deref(), now)
             }
         }
     }
@@ -173,7 +172,7 @@ impl Record {
             self.launches.clock_from = self.launches.clock_from.max(Some(now));
         }
         for errors in accepted.not_created.chunk_by(|one, next| one == next) {
-            self.not_created(write, count(errors), &errors[0], zone, now);
+            self.not_created(write, errors.len() as u32, &errors[0], zone, now);
         }
         let slots = &mut self.launches.slots;
         self.machines.announce(&accepted.created, || slots.fill(|slot| slot.stage == Stage::Sent(write)), now);
@@ -198,7 +197,7 @@ impl Record {
                 // A size includes earlier growth, so its failure concerns that too.
                 let until = matches!(attempt.action, Action::Resize { .. }).then_some(attempt.first_sent);
                 let concerns = |from: Option<_>, asked| from.is_some_and(|it| it == write || Some(asked) <= until);
-                self.launches.hold_if_short(cause, now);
+                self.launches.holds.begin(cause, None, now);
                 self.launches.fail(cause, now, |slot| slot.is_awaited() && concerns(slot.write(), slot.tried));
                 let news = self.machines.operation_failed(|it| concerns(it.write, it.asked), cause, now);
                 self.take_news(news, now);
@@ -212,11 +211,9 @@ impl Record {
         let (habits, launches) = (self.seen.habits(), &mut self.launches);
         self.machines.forget_departed(REMEMBER_GONE.max(2 * habits.read_lag), now);
         self.deletes.expire(&self.machines, habits.read_lag, now);
-        let deletes = self.deletes.drop_unwanted(&self.machines, now);
-        let machines = launches.slots.remove(u32::MAX, |slot| slot.is_void && slot.is_unsent());
-        launches
-            .events
-            .extend((machines > 0 || !deletes.is_empty()).then_some(Event::UnsentDropped { machines, deletes }));
+        self.deletes.drop_unwanted(&self.machines, now);
+        let dropped = launches.slots.remove(u32::MAX, |slot| slot.is_void && slot.is_unsent());
+        launches.events.extend((dropped > 0).then_some(Event::IncreaseDropped(dropped)));
 
         let is_being_sent = |write| self.writes.sending().any(|attempt| attempt.id == write);
         if self.seen.is_gone() {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    counting::count,
     hold::Hold,
     machines::{ById, NamedNode, NodeKind, Phase},
     placeholder_ids::placeholder_group,
@@ -14,7 +13,7 @@ use super::{
     slots::Slot,
 };
 use crate::{
-    cloud::{Bounds, Failure, InstanceId, Restrictions},
+    cloud::{Bounds, Failure, InstanceId},
     fleet::{refusal::Refusal, timing::UNSENT_DELETE},
 };
 
@@ -61,11 +60,11 @@ impl Report<'_> {
     /// The machines that exist or may come to, even those that are leaving or that nobody waits for.
     pub fn most_machines(self) -> u32 {
         let Record { machines, launches, .. } = self.record;
-        machines.iter().len() as u32 + launches.slots.count(|slot| slot.is_unsent() || slot.may_come())
+        machines.listed.len() as u32 + launches.slots.count(|slot| slot.is_unsent() || slot.may_come())
     }
 
     pub fn instances(self, now: Instant) -> impl Iterator<Item = Listed> {
-        let machines = self.record.machines.iter().map(move |(id, machine)| {
+        let machines = self.record.machines.listed.iter().map(move |(id, machine)| {
             let (phase, failure) = match &machine.failure {
                 _ if self.record.deletes.contains(id) => (Phase::Deleting, None),
                 // An error would have the autoscaler delete a node without draining it.
@@ -99,21 +98,14 @@ impl Report<'_> {
         if frozen || paused || seen.state.restrictions.against_shrinking().is_some() {
             min = self.target();
         }
-        let (bounds, restrictions) = (Bounds { min: min.min(max), max }, self.restrictions());
+        let (bounds, restrictions) = (Bounds { min: min.min(max), max }, seen.state.restrictions.in_words());
         Standing { bounds, configured, paused, frozen, outdated, hold, restrictions }
-    }
-
-    pub fn restrictions(self) -> Vec<String> {
-        let Restrictions { unfit, cannot_grow, cannot_shrink, .. } = &self.record.seen.state.restrictions;
-        let pinned = unfit.iter().map(|cause| format!("pinned at its size: {}", cause.message()));
-        let cannot_grow = cannot_grow.iter().map(|cause| format!("cannot grow: {cause}"));
-        pinned.chain(cannot_grow).chain(cannot_shrink.iter().map(|cause| format!("cannot shrink: {cause}"))).collect()
     }
 
     fn failed_instances(self, now: Instant) -> u32 {
         let Record { machines, deletes, launches, .. } = self.record;
         let machines = machines.failed.iter().filter(|id| !deletes.contains(id)).filter_map(|id| machines.get(id));
-        count(machines.filter(|(_, it)| !it.has_joined(now)))
+        machines.filter(|it| !it.has_joined(now)).count() as u32
             + launches.slots.count(|slot| slot.is_placeholder() && slot.failure.is_some())
     }
 
@@ -153,17 +145,18 @@ impl Report<'_> {
         let Record { seen, machines, launches, deletes, .. } = self.record;
         let mut chosen = ById::default();
         for NamedNode { id, kind } in nodes {
-            if deletes.contains(id) || launches.slots.ids.could_have_made(id) || machines.left_at(id).is_some() {
+            let is_placeholder = placeholder_group(id.as_str()) == Some(&launches.slots.ids.group);
+            if is_placeholder || deletes.contains(id) || machines.left_at(id).is_some() {
                 continue;
             }
-            let (id, machine) = machines.get(id).ok_or_else(|| Refusal::NotInGroup(id.clone()))?;
+            let (id, machine) = machines.listed.get_key_value(id).ok_or_else(|| Refusal::NotInGroup(id.clone()))?;
             if !machine.is_spared_as(*kind, now) && machine.is_staying() {
                 chosen.insert(id.clone(), *kind);
             }
         }
         let (quiet, target, min) =
             (quiet.max(deletes.retry.due(now) - now), self.target(), self.configured_bounds().min);
-        let count = count(chosen.values().filter(|kind| **kind == NodeKind::Real));
+        let count = chosen.values().filter(|kind| **kind == NodeKind::Real).count() as u32;
         // Failed launches may be cleaned up even in a pause, or the autoscaler would keep pods waiting for them.
         Err(if self.rules.paused && chosen.values().any(|kind| *kind != NodeKind::CreateError) {
             Refusal::Paused

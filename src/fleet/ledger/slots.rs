@@ -4,16 +4,14 @@ use std::collections::VecDeque;
 
 use tokio::time::Instant;
 
-use super::{
-    counting::{count, take_one},
-    event::RequesterId,
-    machines::Origin,
-    placeholder_ids::PlaceholderIds,
-};
+use super::{machines::Origin, placeholder_ids::PlaceholderIds};
 use crate::{
     cloud::{Failure, InstanceId, RequestId},
     fleet::timing::REFUSED_LAUNCH,
 };
+
+/// Tells one connection's requests from those of the others.
+pub type RequesterId = u64;
 
 #[derive(Default)]
 pub struct Slots {
@@ -109,7 +107,7 @@ impl Slots {
     }
 
     pub fn count(&self, chosen: impl Fn(&Slot) -> bool) -> u32 {
-        count(self.iter().filter(|slot| chosen(slot)))
+        self.iter().filter(|slot| chosen(slot)).count() as u32
     }
 
     pub fn add(&mut self, stage: Stage, asked: Option<Instant>, now: Instant) -> &mut Slot {
@@ -120,9 +118,9 @@ impl Slots {
 
     /// Removes up to `most` of those chosen, oldest first, and gives how many that was.
     pub fn remove(&mut self, most: u32, chosen: impl Fn(&Slot) -> bool) -> u32 {
-        let mut left = most;
-        self.all.retain(|slot| !(chosen(slot) && take_one(&mut left)));
-        most - left
+        let (before, mut turns) = (self.all.len(), 0..most);
+        self.all.retain(|slot| !(chosen(slot) && turns.next().is_some()));
+        (before - self.all.len()) as u32
     }
 
     /// Gives a new machine one of the chosen slots, if any is left. Those that are waited for come first.

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use crate::cloud::{Accepted, CloudError, ErrorKind, Habits, InstanceId, Order, RequestId};
+use crate::cloud::{Accepted, Action, CloudError, ErrorKind, Habits, RequestId};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Write {
@@ -12,13 +12,6 @@ pub struct Write {
     pub slots: u32,
     /// It must not leave after this: its read would be too old, or its increase overdue.
     pub send_by: Option<Instant>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Action {
-    Launch(Order),
-    Delete(Vec<InstanceId>),
-    Resize { from: u32, to: u32 },
 }
 
 pub struct Writes {

@@ -125,7 +125,10 @@ async fn what_is_not_one_pod_is_refused_before_any_server_is_asked() {
         ("kind: Deployment", "holds no Pod, only: Deployment"),
         ("kind: List\nitems: [{kind: Pod}, {kind: Pod}]", "holds 2 pods; give one"),
         ("kind: Pod\nmetadata: {name: p}", "Pod p has no spec.containers"),
-        ("kind: Pod\nspec: {tolerations: [{operator: Maybe}]}", "spec.tolerations[0].operator: expected one of"),
+        (
+            "kind: Pod\nspec: {containers: [{}], tolerations: [{operator: Maybe}]}",
+            "spec.tolerations[0].operator: expected one of",
+        ),
         ("kind: Pod\nspec: {containers: [{resources: {limits: {memory: 1GB}}}]}", "memory: \"1GB\" is not a quantity"),
     ] {
         let ran = piped(outrigger().args(["explain", "-", "--server", "127.0.0.1:1"]), input).await;

@@ -108,6 +108,8 @@ async fn a_terminate_that_waited_long_for_its_turn_rests_on_a_new_look_up() {
     aws.edit(|account| {
         let group = account.group(POOL);
         (group.machines.last_mut().unwrap().state, group.desired) = ("Standby", 0);
+        // So that only the look-up can tell.
+        (0..100).for_each(|_| account.next("DescribeAutoScalingGroups", Fault::Reply(500, String::new())));
     });
     server.until_logged("was left alone").await;
     assert_eq!(terminates(&aws), 4);

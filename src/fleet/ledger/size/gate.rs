@@ -5,28 +5,22 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::{
-    cloud::RequestId,
+    cloud::Action,
     fleet::{
-        ledger::writes::{Action, Attempt, State, Writes},
+        ledger::writes::{Attempt, State, Writes},
         timing::{FRESH_READ, RUNNING_DELETE},
     },
 };
 
 /// A read that has ended this very moment. Nothing else is good enough to compute a size from.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Basis {
-    pub began: Instant,
     /// It listed the machines, and brought no bad news for the first time.
     pub is_usable: bool,
-    pub is_current: bool,
+    /// When it began, if it is current.
+    pub current_as_of: Option<Instant>,
     /// It told of every launch that is under way, and of any surge.
     pub has_activity: bool,
-}
-
-impl Basis {
-    pub fn unusable(began: Instant) -> Self {
-        Self { began, is_usable: false, is_current: false, has_activity: false }
-    }
 }
 
 /// Why the group may not grow now, in the words that users are told.
@@ -42,33 +36,25 @@ pub enum WhyNot {
     OldRead(Duration),
 }
 
-pub struct Gate<'a> {
-    pub writes: &'a Writes,
-    /// The cloud itself refuses the write if any size was set after its read.
-    pub is_conditional: bool,
-    /// From this time, reads show whatever the previous server wrote, if that matters.
-    pub started: Option<Instant>,
-    pub repeats: Option<RequestId>,
-}
-
-impl Gate<'_> {
-    /// `read` is when a current read began that has just ended. Gives the time by which the write must have left.
-    pub fn pass(&self, read: Option<Instant>, now: Instant) -> Result<Option<Instant>, WhyNot> {
-        let others = self.writes.iter().filter(|write| Some(write.id) != self.repeats);
-        let others = others.filter(|write| !(self.is_conditional && is_resize(write) && write.state == State::Ended));
-        let landed = others.filter_map(may_change_size_until).max();
-        if let Some(until) = self.started.filter(|until| now < *until) {
-            return Err(WhyNot::Starting { until });
-        }
-        if let Some(until) = landed.filter(|until| now < *until) {
-            return Err(WhyNot::MayLand { until });
-        }
-        let began = read.filter(|began| Some(*began) >= landed.max(self.started)).ok_or(WhyNot::NoCurrentRead)?;
-        match began + FRESH_READ {
-            _ if self.is_conditional => Ok(None),
-            send_by if now <= send_by => Ok(Some(send_by)),
-            _ => Err(WhyNot::OldRead(now - began)),
-        }
+/// Gives the time by which a size must have left. `read` is when a current read began that has just ended, and
+/// reads show what the previous server wrote from `started`. The cloud itself refuses a size that `is_conditional` if
+/// any other was set after its read.
+pub fn pass<'a>(
+    others: impl Iterator<Item = &'a Attempt>,
+    is_conditional: bool,
+    started: Option<Instant>,
+    read: Option<Instant>,
+    now: Instant,
+) -> Result<Option<Instant>, WhyNot> {
+    let others = others.filter(|write| !(is_conditional && is_resize(write) && write.state == State::Ended));
+    let landed = others.filter_map(may_change_size_until).max();
+    match (started, landed, read.filter(|_| read >= landed.max(started))) {
+        (Some(until), ..) if now < until => Err(WhyNot::Starting { until }),
+        (_, Some(until), _) if now < until => Err(WhyNot::MayLand { until }),
+        (.., None) => Err(WhyNot::NoCurrentRead),
+        _ if is_conditional => Ok(None),
+        (.., Some(began)) if now <= began + FRESH_READ => Ok(Some(began + FRESH_READ)),
+        (.., Some(began)) => Err(WhyNot::OldRead(now - began)),
     }
 }
 

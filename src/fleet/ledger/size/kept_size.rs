@@ -7,18 +7,19 @@ use super::{
     excess::Excess,
     fallback::Fallback,
     gap::{self, Gap},
-    gate::{self, Basis, Gate, WhyNot},
+    gate::{self, Basis, WhyNot},
 };
 use crate::{
-    cloud::{Accepted, Activity, CloudError, ErrorKind, Launching, RequestId, Size},
-    fleet::ledger::{
-        counting::count,
-        event::Event,
-        plan::{self, Step},
-        record::Record,
-        rules::Rules,
-        slots::Slot,
-        writes::{Action, Write},
+    cloud::{Accepted, Action, Activity, CloudError, ErrorKind, Launching, RequestId, Size},
+    fleet::{
+        events::Event,
+        ledger::{
+            plan::{self, Step},
+            record::Record,
+            rules::Rules,
+            slots::Slot,
+            writes::Write,
+        },
     },
 };
 
@@ -85,7 +86,7 @@ impl KeptSize {
             }
             // Machines that turned up meanwhile may be the cloud's own replacements, unless the size rose for them.
             _ if write.is_shown_at(began) => {
-                let filled = count(record.launches.sent_in(id).filter(|slot| slot.is_filled));
+                let filled = record.launches.sent_in(id).filter(|slot| slot.is_filled).count() as u32;
                 let risen = if may_be_old { 0 } else { self.belief.rise(record, shown) };
                 record.launches.slots.empty(id, filled.saturating_sub(risen));
             }
@@ -120,7 +121,7 @@ impl KeptSize {
             }
             activity => self.take_activity(record, Ok(activity.unwrap_or_default()), now),
         }
-        Basis { began, is_usable, is_current, has_activity }
+        Basis { is_usable, current_as_of: is_current.then_some(began), has_activity }
     }
 
     fn check_launches(&mut self, record: &mut Record, began: Instant, now: Instant) {
@@ -179,10 +180,10 @@ impl KeptSize {
             (Action::Resize { from, to }, Err(_)) if to < from => self.gap.stop_giving_back(record),
             (Action::Resize { .. }, Err(_)) => self.excess.watch = None,
             (Action::Launch(order), Ok(accepted)) => {
-                let failed = count(&accepted.not_created);
+                let failed = accepted.not_created.len() as u32;
                 self.belief.set(record, size + order.count.saturating_sub(failed));
                 if self.shown.is_fallback {
-                    self.fallback.launched(count(&accepted.created), failed);
+                    self.fallback.launched(accepted.created.len() as u32, failed);
                 }
             }
             // Such a delete lowers the size even for a machine that the cloud has just replaced.
@@ -322,7 +323,7 @@ impl KeptSize {
         let base = from + self.excess.believed();
         let unsent = record.launches.search.amount(record.launches.slots.count(Slot::is_unsent));
         let slots = match (unknown, purpose) {
-            (Some(write), _) => count(record.launches.sent_in(write.id)),
+            (Some(write), _) => record.launches.sent_in(write.id).count() as u32,
             (None, Purpose::Grow) => unsent.min(record.seen.state.bounds.max.saturating_sub(base)),
             (None, _) => 0,
         };
@@ -339,13 +340,10 @@ impl KeptSize {
         // A condition vouches for the size that was read, but not for the list of machines.
         let is_conditional = self.shown.is_conditional;
         let started = self.started.filter(|_| !is_conditional || base > from);
-        let read = basis.filter(|it| {
-            it.is_current
-                && record.machines.in_question == 0
-                && (it.has_activity || !self.needs_activity(Some(purpose)))
-        });
-        let fresh_until =
-            Gate { writes: &record.writes, is_conditional, started, repeats }.pass(read.map(|it| it.began), now)?;
+        let read = basis.filter(|it| it.has_activity || !self.needs_activity(Some(purpose)));
+        let read = read.and_then(|it| it.current_as_of).filter(|_| record.machines.in_question == 0);
+        let others = record.writes.iter().filter(|write| Some(write.id) != repeats);
+        let fresh_until = gate::pass(others, is_conditional, started, read, now)?;
         let send_by = fresh_until.into_iter().chain(plan::deadline(record, repeats).filter(|_| slots > 0)).min();
         let (id, slots) = repeats.map_or((record.writes.next_id(), slots), |id| (id, 0));
         Ok(Step::Write(Write { id, action, slots, send_by }))

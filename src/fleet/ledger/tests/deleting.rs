@@ -32,8 +32,7 @@ fn a_refusal_withdraws_only_its_own_calls_unsent_deletes() {
     case.delete("c d", NodeKind::Real).unwrap();
     case.write_after(group(4, "a b c d"));
     case.answer(Err(error(ErrorKind::Denied)));
-    let is_refusal = |event: &Event| matches!(event, Event::CallRefused { call: refused, .. } if *refused == call);
-    assert!(case.ledger.take_events().iter().any(is_refusal));
+    assert!(matches!(case.ledger.record.deletes.refused[..], [(refused, _)] if refused == call));
     assert_eq!(case.shows(), "2: a b c- d-");
 }
 
@@ -117,7 +116,7 @@ fn growth_whose_read_fails_gives_up_its_turn() {
     case.write_after(group(2, "a b"));
     case.accept();
     assert_eq!(case.next_step(None), Step::Read { with_activity: false });
-    let step = case.next_step(Some(Basis::unusable(case.now)));
+    let step = case.next_step(Some(Basis::default()));
     assert!(matches!(step, Step::Write(Write { action: Action::Delete(_), .. })), "{step:?}");
 }
 
@@ -219,7 +218,7 @@ fn a_retry_after_beyond_a_deletes_time_refuses_the_call_that_waits_for_it() {
     case.call("a", NodeKind::Real).unwrap();
     case.write_after(group(2, "a b"));
     case.answer(Err(throttled(3600)));
-    assert!(case.ledger.take_events().iter().any(|event| matches!(event, Event::CallRefused { .. })));
+    assert!(!case.ledger.record.deletes.refused.is_empty());
     assert!(matches!(case.call("b", NodeKind::Real), Err(Refusal::Throttled(_))));
     assert_eq!(case.shows(), "2: a b");
 }

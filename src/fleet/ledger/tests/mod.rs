@@ -7,10 +7,11 @@ use tokio::time::Instant;
 use super::*;
 use crate::{
     cloud::{
-        Accepted, Activity, Bounds, CloudError, ErrorKind, FailedLaunch, Failure, FailureKind, GroupState, Habits,
-        Instance, InstanceId, InstanceState, Launching, Lowering, MachineList, Operation, Progress, RequestId, Size,
+        Accepted, Action, Activity, Bounds, CloudError, ErrorKind, FailedLaunch, Failure, FailureKind, GroupState,
+        Habits, Instance, InstanceId, InstanceState, Launching, Lowering, MachineList, Operation, Progress, RequestId,
+        Size,
     },
-    fleet::{attention, refusal::Refusal},
+    fleet::{attention, events::Event, refusal::Refusal},
 };
 
 mod bad_news;
@@ -151,12 +152,7 @@ struct Scenario {
 impl Scenario {
     fn new(state: GroupState) -> Self {
         let now = Instant::now();
-        let ledger = Ledger::new(
-            PlaceholderIds::new("g", 7, 1),
-            0,
-            Rules { capacity_hold: Duration::from_mins(3), ..Rules::default() },
-            now,
-        );
+        let ledger = Ledger::new("g", 0, Rules { capacity_hold: Duration::from_mins(3), ..Rules::default() }, now);
         let mut case = Self { ledger, now, last_write: write(0), last_call: 0, requester: 0 };
         case.read(state);
         case
@@ -169,7 +165,7 @@ impl Scenario {
 
     /// Says whether the read was current.
     fn read(&mut self, state: GroupState) -> bool {
-        self.ledger.observe(state, self.now, self.now).is_current
+        self.ledger.observe(state, self.now, self.now).current_as_of.is_some()
     }
 
     /// The write that would go out straight after this read.
@@ -186,7 +182,7 @@ impl Scenario {
 
     /// The next step that needs no read, if the read that follows a write fails.
     fn step(&mut self) -> Step {
-        self.next_step(Some(Basis::unusable(self.now)))
+        self.next_step(Some(Basis::default()))
     }
 
     fn next_step(&mut self, basis: Option<Basis>) -> Step {
@@ -275,7 +271,7 @@ impl Scenario {
                 Phase::Creating => "+",
                 Phase::Deleting => "-",
             };
-            format!(" {}{mark}", listed.id.as_str().trim_start_matches("outrigger://g/7-"))
+            format!(" {}{mark}", listed.id.as_str().trim_start_matches("outrigger://g/0-"))
         };
         format!("{}:{}", self.target(), self.ledger.report().instances(self.now).map(word).collect::<String>())
     }

@@ -10,7 +10,8 @@ impl Scenario {
     /// The machines and the deletes that have been dropped since this was last asked.
     fn dropped(&mut self) -> Vec<(u32, usize)> {
         let dropped = |event| match event {
-            Event::UnsentDropped { machines, deletes } => Some((machines, deletes.len())),
+            Event::IncreaseDropped(machines) => Some((machines, 0)),
+            Event::DeletesDropped(ids) => Some((0, ids.len())),
             _ => None,
         };
         self.ledger.take_events().into_iter().filter_map(dropped).collect()
@@ -26,7 +27,7 @@ fn what_is_unsent_is_dropped_unless_someone_else_wants_it_too() {
         case.delete(machines, NodeKind::Real).unwrap();
     }
     case.autoscaler_goes();
-    assert_eq!((case.dropped(), case.shows()), (vec![(2, 1)], "3: a b- c 1+".into()));
+    assert_eq!((case.dropped(), case.shows()), (vec![(2, 0), (0, 1)], "3: a b- c 1+".into()));
 }
 
 #[test]

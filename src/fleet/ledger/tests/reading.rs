@@ -86,7 +86,7 @@ fn a_read_that_overlaps_a_write_does_not_count_it_twice() {
     case.read(group(3, "a"));
     assert_eq!(case.shows(), "3: a 1+ 2+");
     case.accept();
-    assert!(!case.ledger.observe(group(0, ""), began, case.now).is_current);
+    assert!(!case.ledger.observe(group(0, ""), began, case.now).current_as_of.is_some());
     assert_eq!(case.shows(), "3: a 1+ 2+");
 }
 
@@ -108,7 +108,7 @@ fn a_slow_read_is_not_believed_after_a_later_one_even_if_that_was_stale() {
     case.wait(25);
     assert!(!case.read(batching(group(1, "a- b- c- d"))));
     let basis = case.ledger.observe(batching(group(4, "a- b- c d")), slow_read_began, case.now);
-    assert_eq!((basis.is_current, case.target()), (false, 1));
+    assert_eq!((basis.current_as_of.is_some(), case.target()), (false, 1));
 }
 
 #[test]
