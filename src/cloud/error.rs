@@ -68,7 +68,7 @@ impl CloudError {
     }
 
     /// Whether trying again could end otherwise.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.kind, ErrorKind::Throttled { .. } | ErrorKind::NotApplied | ErrorKind::Unknown)
     }
 

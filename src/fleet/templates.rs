@@ -45,14 +45,14 @@ impl Grade {
         match gaps.len() {
             0 => Self::Complete,
             _ if gaps.iter().any(is_unsafe) => Self::Unsafe,
-            _ if gaps.iter().any(|gap| gap.may_pass) => Self::Incomplete,
+            _ if gaps.iter().any(|gap| gap.is_transient) => Self::Incomplete,
             denials => Self::Denied(denials),
         }
     }
 }
 
 fn is_unsafe(gap: &Gap) -> bool {
-    gap.may_pass && gap.may_repel_pods
+    gap.is_transient && gap.may_repel_pods
 }
 
 impl Templates {
@@ -169,7 +169,7 @@ mod tests {
         for word in attempts.split(' ') {
             key += u64::from(word.starts_with('*'));
             let word = word.trim_start_matches('*');
-            let gap = |may_pass, may_repel_pods| Gap { cause: word.into(), may_pass, may_repel_pods };
+            let gap = |is_transient, may_repel_pods| Gap { cause: word.into(), is_transient, may_repel_pods };
             let gaps = match word {
                 "incomplete" => vec![gap(true, false)],
                 "unsafe" => vec![gap(true, true)],

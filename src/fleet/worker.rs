@@ -64,7 +64,7 @@ async fn read(group: &Arc<Group>, cloud: &dyn Cloud, with_activity: bool) -> Rea
 
 async fn carry_out(group: Arc<Group>, handle: Arc<dyn GroupHandle>, write: Write, patience: Duration) {
     let (id, calls) = (write.id, send_time::by(write.send_by, send(&*handle, &write)));
-    let result = guarded_for(patience, send_time::unless(group.until(|ledger| ledger.is_void(id)), calls)).await;
+    let result = guarded_for(patience, send_time::unless(group.until(|ledger| ledger.is_orphaned(id)), calls)).await;
     group.update(|inner, now| inner.ledger.write_ended(id, result.as_ref(), now));
     let mut record = Record { group, write, error: result.as_ref().err().map(|error| error.kind), outcome: None };
     match result {

@@ -43,7 +43,7 @@ pub struct Gap {
     /// What is missing and why, in words that say how to fix it.
     pub cause: String,
     /// Whether the failure may be temporary. A denial is not.
-    pub may_pass: bool,
+    pub is_transient: bool,
     /// Whether the answer could have kept pods away: a taint, the OS or the architecture.
     pub may_repel_pods: bool,
 }

@@ -73,7 +73,7 @@ pub fn outcome(reply: &LaunchInstancesOutput, order: &Order) -> Result<Accepted,
 /// is this group's alone.
 fn precedence(error: &CloudError) -> u8 {
     match error.kind {
-        _ if error.may_pass() => 0,
+        _ if error.is_transient() => 0,
         ErrorKind::Denied => 1,
         ErrorKind::Refused(FailureKind::Limit) => 2,
         ErrorKind::Refused(FailureKind::Stockout) => 3,

@@ -135,7 +135,7 @@ impl Deletes {
     }
 
     /// For when an autoscaler has gone.
-    pub fn void(&mut self, requester: RequesterId) {
+    pub fn orphan(&mut self, requester: RequesterId) {
         for removal in self.all.values_mut().filter(|removal| !removal.wanted_by.is_empty()) {
             removal.wanted_by.retain(|(_, other)| *other != requester);
             removal.is_orphaned = removal.wanted_by.is_empty();
@@ -190,9 +190,9 @@ impl Deletes {
     /// Takes in that the cloud did not delete these machines, for a reason that may lie with any one of them.
     pub fn not_deleted(&mut self, ids: &[InstanceId], error: &CloudError, lag: Duration, now: Instant) {
         let is_throttled = matches!(error.kind, ErrorKind::Throttled { .. });
-        let may_pass = matches!(error.kind, ErrorKind::NotApplied | ErrorKind::Unknown);
+        let is_transient = matches!(error.kind, ErrorKind::NotApplied | ErrorKind::Unknown);
         self.obstacle = Some(error.clone());
-        if (is_throttled || may_pass) && self.retry.due(now) == now {
+        if (is_throttled || is_transient) && self.retry.due(now) == now {
             // What may lie with one machine makes the others wait only a moment.
             self.retry = if is_throttled { self.retry } else { Retry::default() };
             self.retry.back_off(now, error.retry_after());
@@ -203,14 +203,14 @@ impl Deletes {
             if is_throttled {
                 continue;
             }
-            if may_pass {
+            if is_transient {
                 removal.retry.back_off(now, None);
             }
             if ids.len() > 1 {
                 removal.largest_batch = ids.len().div_ceil(2);
             } else if error.kind == ErrorKind::NotFound {
                 removal.stage = Stage::Going { operation: None, until: Some(now + lag) };
-            } else if !may_pass {
+            } else if !is_transient {
                 self.give_up(id, error, &error.to_string());
             } else if *removal.put_off.get_or_insert(now) + UNSENT_DELETE <= now {
                 self.give_up(id, error, &unsent(error));

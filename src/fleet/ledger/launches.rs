@@ -49,9 +49,9 @@ impl Launches {
     }
 
     /// For when an autoscaler has gone.
-    pub fn void(&mut self, requester: RequesterId) {
+    pub fn orphan(&mut self, requester: RequesterId) {
         let own = self.slots.chosen(|slot| slot.requester == Some(requester) && slot.is_unanswered());
-        own.for_each(|slot| slot.is_void = true);
+        own.for_each(|slot| slot.is_orphaned = true);
     }
 
     /// When each slot's time to be sent is up.
@@ -74,7 +74,7 @@ impl Launches {
         let added = self.sent_in(write).count() as u32;
         self.slots.remove(u32::MAX, |slot| slot.stage == Stage::Sent(write) && slot.is_filled);
         for slot in self.slots.chosen(|slot| slot.stage == Stage::Sent(write)) {
-            (slot.stage, slot.is_void) = (Stage::Awaited { write: Some(write), launch_by: None }, false);
+            (slot.stage, slot.is_orphaned) = (Stage::Awaited { write: Some(write), launch_by: None }, false);
         }
         if let Some(cause) = self.search.accepted(added, zone) {
             self.fail(&cause, now, Slot::is_unsent);
@@ -83,15 +83,22 @@ impl Launches {
 
     /// Takes slots out of a write that made no machine for them. They are tried again if the error may pass, in
     /// another zone or a smaller amount, or in another way. If none of that is left, all that is unsent fails.
-    pub fn leave_out(&mut self, write: RequestId, how_many: u32, error: &CloudError, zone: Option<&str>, now: Instant) {
+    pub fn retry_or_fail(
+        &mut self,
+        write: RequestId,
+        how_many: u32,
+        error: &CloudError,
+        zone: Option<&str>,
+        now: Instant,
+    ) {
         let is_unfilled = |slot: &Slot| slot.stage == Stage::Sent(write) && !slot.is_filled;
-        self.slots.empty(write, how_many.saturating_sub(self.slots.count(is_unfilled)));
+        self.slots.unfill(write, how_many.saturating_sub(self.slots.count(is_unfilled)));
         let left = how_many - self.slots.remove(how_many, |slot| is_unfilled(slot) && slot.is_retired);
         for slot in self.slots.chosen(is_unfilled).rev().take(left as usize) {
             slot.stage = if slot.failure.is_some() { Stage::refused(now) } else { Stage::Unsent };
         }
         let verdict = match (error.kind, zone) {
-            _ if error.may_pass() => None,
+            _ if error.is_transient() => None,
             (ErrorKind::Refused(_), Some(zone)) => self.search.failed_in(zone, &error.to_failure()),
             (ErrorKind::Refused(FailureKind::Limit), None) => self.search.refused_whole(how_many, &error.to_failure()),
             _ => Some(error.to_failure()),
@@ -124,7 +131,7 @@ impl Launches {
     /// Puts a failure on the chosen placeholders that have none. Unsent ones will now never be sent.
     pub fn fail(&mut self, failure: &Failure, now: Instant, mut chosen: impl FnMut(&Slot) -> bool) {
         let (mut failed, mut was_asked) = (0, false);
-        for slot in self.slots.chosen(|slot| slot.is_open() && !slot.is_void).filter(|slot| chosen(slot)) {
+        for slot in self.slots.chosen(|slot| slot.is_open() && !slot.is_orphaned).filter(|slot| chosen(slot)) {
             slot.stage = if slot.is_unsent() { Stage::refused(now) } else { slot.stage };
             slot.failure = Some(failure.clone());
             (failed, was_asked) = (failed + 1, was_asked || slot.asked.is_some());

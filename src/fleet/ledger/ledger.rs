@@ -101,8 +101,8 @@ impl Ledger {
 
     /// Drops what an autoscaler that has gone had asked for, as far as it has not been sent.
     pub fn drop_requests_of(&mut self, requester: RequesterId, now: Instant) {
-        self.record.launches.void(requester);
-        self.record.deletes.void(requester);
+        self.record.launches.orphan(requester);
+        self.record.deletes.orphan(requester);
         self.tidy(now);
     }
 
@@ -130,8 +130,8 @@ impl Ledger {
 
         record.seen.version = list.version;
         record.take_list(list, began, now);
-        self.size.iter_mut().for_each(|size| size.settle_unknown(record, began, now));
-        record.settle_unknown(began, now);
+        self.size.iter_mut().for_each(|size| size.settle_by_size(record, began, now));
+        record.settle_by_machines(began, now);
         let basis = self.size.as_mut().map(|size| size.take_read(record, began, now));
         if basis.is_none() {
             record.end_shown_launches(now);
@@ -235,11 +235,11 @@ impl Ledger {
     }
 
     /// Whether a write that is being sent must go no further, because nobody wants it any more.
-    pub fn is_void(&self, write: RequestId) -> bool {
+    pub fn is_orphaned(&self, write: RequestId) -> bool {
         let Record { launches, deletes, .. } = &self.record;
-        launches.sent_in(write).any(|slot| slot.is_void)
+        launches.sent_in(write).any(|slot| slot.is_orphaned)
             || deletes.is_withdrawn(write)
-            || self.size.as_ref().is_some_and(|size| size.is_void(&self.record, write))
+            || self.size.as_ref().is_some_and(|size| size.is_orphaned(&self.record, write))
     }
 
     /// Whether a write is waiting, is being sent, has an unknown outcome, or has yet to be followed by its read.

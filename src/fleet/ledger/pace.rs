@@ -54,7 +54,7 @@ impl Pace {
     pub fn why_unsent(&self, patience: Duration) -> Failure {
         let busy = ("NotSent", "the cloud was slow to answer an earlier call");
         let (code, words) = self.obstacle.as_ref().map_or(busy, |(code, words)| (code, words));
-        let message = format!("the increase could not be sent in {} s: {words}", patience.as_secs());
+        let message = format!("the increase could not be sent, or got no answer, in {} s: {words}", patience.as_secs());
         Failure::new(FailureKind::Other, code, &message)
     }
 }

@@ -48,7 +48,7 @@ pub fn deadline(record: &Record, write: Option<RequestId>) -> Option<Instant> {
 
 /// Whether all the machines of a write are still wanted.
 pub fn may_repeat(record: &Record, write: RequestId, now: Instant) -> bool {
-    let is_wanted = |slot: &Slot| slot.failure.is_none() && !slot.is_void && !slot.is_retired;
+    let is_wanted = |slot: &Slot| slot.failure.is_none() && !slot.is_orphaned && !slot.is_retired;
     record.launches.sent_in(write).all(is_wanted) && deadline(record, Some(write)) > Some(now)
 }
 

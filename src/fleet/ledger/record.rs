@@ -63,10 +63,10 @@ impl Record {
         }
         let is_too_new = |machine: &Machine| {
             let write = machine.origin.and_then(|origin| writes.get(origin.write?));
-            write.is_some_and(|write| matches!(write.action, Action::Launch(_)) && !write.is_shown_at(began))
+            write.is_some_and(|write| matches!(write.action, Action::Launch(_)) && !write.must_show_at(began))
         };
         let news = machines.update(list, is_too_new, |id| deletes.contains(id), began, now);
-        if writes.iter().all(|write| write.is_delete() || write.is_shown_at(began)) {
+        if writes.iter().all(|write| write.is_delete() || write.must_show_at(began)) {
             launches.search.set_zones(seen.state.launching.as_ref().map_or(&[], |launching| &launching.zones));
         }
         deletes.take_read(machines, seen.habits().read_lag, began, now);
@@ -93,13 +93,13 @@ impl Record {
         now + self.seen.habits().launch_time.max(self.seen.habits().read_lag)
     }
 
-    /// Lets a read say what came of the writes with an unknown outcome. What it lacks, once it must show them, never
-    /// landed. An increase then fails: sent anew, it would count twice if someone else had undone it. A delete is
-    /// sent anew, and need not wait that long if a second one would do no harm.
-    pub fn settle_unknown(&mut self, began: Instant, now: Instant) {
+    /// Lets a read say what came of the writes with an unknown outcome. Once it is late enough to show them, a missing
+    /// machine was never made. An increase then fails: sent anew, it would count twice if someone else had undone it.
+    /// A delete is sent anew, and need not wait that long if a second one would do no harm.
+    pub fn settle_by_machines(&mut self, began: Instant, now: Instant) {
         let Self { launches, deletes, writes, .. } = self;
         let Habits { read_lag, delete_is_repeatable, .. } = self.seen.habits();
-        let unknown = writes.unknown().map(|it| (it.id, it.is_delete(), it.is_shown_at(began), it.unanswered.clone()));
+        let unknown = writes.unknown().map(|it| (it.id, it.is_delete(), it.must_show_at(began), it.unanswered.clone()));
         for (write, is_delete, is_shown, unanswered) in unknown.collect::<Vec<_>>() {
             let (left, gone): (Vec<_>, _) =
                 deletes.sent_in(write).into_iter().partition(|id| self.machines.is_staying(id));
@@ -109,10 +109,11 @@ impl Record {
                 Some((error, _)) if is_delete && (is_shown || delete_is_repeatable) => {
                     deletes.not_deleted(&left, &error, read_lag, now)
                 }
+                // The empty slots fail, and the filled ones end.
                 Some((error, _)) if is_shown => {
                     launches.fail(&error.to_failure(), now, |slot| slot.stage == Stage::Sent(write));
                     let unfilled = launches.sent_in(write).filter(|slot| !slot.is_filled).count() as u32;
-                    launches.leave_out(write, unfilled, &error, None, now);
+                    launches.retry_or_fail(write, unfilled, &error, None, now);
                     launches.accept(write, None, now);
                 }
                 _ => continue,
@@ -143,7 +144,7 @@ impl Record {
             (true, Err(_)) if is_unknown => {}
             (true, Err(error)) => self.deletes.not_deleted(&self.deletes.sent_in(write), error, lag, now),
             (false, Ok(accepted)) => self.growth_accepted(write, accepted, zone.as_deref(), now),
-            (false, Err(error)) if is_unknown && error.may_pass() => self.pace.growth_set_back(error, now),
+            (false, Err(error)) if is_unknown && error.is_transient() => self.pace.growth_set_back(error, now),
             // The repeat is refused, but the call before it may still land.
             (false, Err(error)) if is_unknown => {
                 self.launches.fail(&error.to_failure(), now, |it| it.write() == Some(write))
@@ -180,10 +181,10 @@ impl Record {
     }
 
     fn not_created(&mut self, write: RequestId, how_many: u32, error: &CloudError, zone: Option<&str>, now: Instant) {
-        if error.may_pass() {
+        if error.is_transient() {
             self.pace.growth_set_back(error, now);
         }
-        self.launches.leave_out(write, how_many, error, zone, now);
+        self.launches.retry_or_fail(write, how_many, error, zone, now);
     }
 
     /// Takes in the end of a write's operation. One that is still running is no longer followed.
@@ -212,7 +213,7 @@ impl Record {
         self.machines.forget_departed(REMEMBER_GONE.max(2 * habits.read_lag), now);
         self.deletes.expire(&self.machines, habits.read_lag, now);
         self.deletes.drop_unwanted(&self.machines, now);
-        let dropped = launches.slots.remove(u32::MAX, |slot| slot.is_void && slot.is_unsent());
+        let dropped = launches.slots.remove(u32::MAX, |slot| slot.is_orphaned && slot.is_unsent());
         launches.events.extend((dropped > 0).then_some(Event::IncreaseDropped(dropped)));
 
         let is_being_sent = |write| self.writes.sending().any(|attempt| attempt.id == write);

@@ -30,7 +30,7 @@ pub struct Slot {
     pub tried: Instant,
     pub requester: Option<RequesterId>,
     /// Its autoscaler went before the cloud had accepted it. It is dropped, unless the write that it is in lands.
-    pub is_void: bool,
+    pub is_orphaned: bool,
     /// Nobody waits for it any more, but the cloud may still bring its machine.
     pub is_retired: bool,
     /// A read has shown its machine before its write had an answer. It stays in case the answer says otherwise.
@@ -111,8 +111,9 @@ impl Slots {
     }
 
     pub fn add(&mut self, stage: Stage, asked: Option<Instant>, now: Instant) -> &mut Slot {
-        let (id, tried, (is_void, is_retired, is_filled)) = (self.ids.take(), asked.unwrap_or(now), Default::default());
-        let slot = Slot { id, stage, failure: None, asked, tried, requester: None, is_void, is_retired, is_filled };
+        let (id, tried, (is_orphaned, is_retired, is_filled)) =
+            (self.ids.take(), asked.unwrap_or(now), Default::default());
+        let slot = Slot { id, stage, failure: None, asked, tried, requester: None, is_orphaned, is_retired, is_filled };
         self.all.push_back_mut(slot)
     }
 
@@ -137,7 +138,7 @@ impl Slots {
     }
 
     /// Takes back that up to `most` of a write's slots were filled. No placeholder's id is used twice.
-    pub fn empty(&mut self, write: RequestId, most: u32) {
+    pub fn unfill(&mut self, write: RequestId, most: u32) {
         let filled = self.all.iter_mut().filter(|slot| slot.stage == Stage::Sent(write) && slot.is_filled);
         filled.take(most as usize).for_each(|slot| (slot.id, slot.is_filled) = (self.ids.take(), false));
     }

@@ -56,9 +56,9 @@ impl Attempt {
         self.unanswered.as_ref().map(|(_, lands_by)| *lands_by)
     }
 
-    /// Whether a read that began then shows it. This goes by the read and not by the clock, or an outage would undo
-    /// our promises unseen.
-    pub fn is_shown_at(&self, began: Instant) -> bool {
+    /// Whether a read that began then shows it, if it landed. This goes by the read and not by the clock, or an
+    /// outage would undo our promises unseen.
+    pub fn must_show_at(&self, began: Instant) -> bool {
         self.state != State::Sending && self.shown_by.is_some_and(|by| by <= began) && self.lands_by() <= Some(began)
     }
 }
@@ -146,6 +146,6 @@ impl Writes {
     }
 
     pub fn forget_shown(&mut self, began: Instant) {
-        self.attempts.retain(|attempt| attempt.state != State::Ended || !attempt.is_shown_at(began));
+        self.attempts.retain(|attempt| attempt.state != State::Ended || !attempt.must_show_at(began));
     }
 }

@@ -168,8 +168,8 @@ pub fn refuses_credentials(error: &CloudError) -> bool {
 }
 
 /// Whether trying again could end otherwise. Credentials that were refused are fetched anew.
-pub fn may_pass(error: &CloudError) -> bool {
-    error.may_pass() || refuses_credentials(error)
+pub fn is_transient(error: &CloudError) -> bool {
+    error.is_transient() || refuses_credentials(error)
 }
 
 pub fn not_found(message: &str) -> CloudError {

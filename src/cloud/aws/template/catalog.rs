@@ -76,7 +76,7 @@ impl Catalog {
         let fetch = async {
             match client.zones().await {
                 Ok(zones) => Ok(zones.into_iter().filter_map(|zone| zone.zone_name.zip(zone.zone_id)).collect()),
-                Err(error) if error.kind == ErrorKind::Denied && !errors::may_pass(&error) => {
+                Err(error) if error.kind == ErrorKind::Denied && !errors::is_transient(&error) => {
                     denial = Some(error);
                     Ok(HashMap::new())
                 }
@@ -131,7 +131,7 @@ async fn launch_template(client: &Client, template: &TemplateRef) -> Result<Sett
         return Ok(plain.into());
     }
     match client.launch_template(template, true).await {
-        Err(error) if !errors::may_pass(&error) => Ok(plain.into()),
+        Err(error) if !errors::is_transient(&error) => Ok(plain.into()),
         resolved => resolved.map(Settings::from),
     }
 }

@@ -147,7 +147,7 @@ impl<'a> LookUps<'a> {
             Some(told) => told.may_repel_pods |= may_repel_pods,
             None => {
                 let cause = format!("its template is built without {what}: {reason}");
-                self.gaps.push(Gap { cause, may_pass: errors::may_pass(error), may_repel_pods });
+                self.gaps.push(Gap { cause, is_transient: errors::is_transient(error), may_repel_pods });
             }
         }
     }

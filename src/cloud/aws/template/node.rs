@@ -89,7 +89,7 @@ impl Blueprint {
 }
 
 fn with_advice(error: &CloudError) -> CloudError {
-    if error.may_pass() {
+    if error.is_transient() {
         return error.clone();
     }
     let advice = "or tag the group with k8s.io/cluster-autoscaler/node-template/resources/cpu and memory";

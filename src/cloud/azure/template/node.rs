@@ -123,7 +123,7 @@ fn product(blueprint: &Blueprint, name: &str, machine: Option<&MachineType>) -> 
 fn gap(name: &str, error: &CloudError) -> Gap {
     let cause =
         format!("VM size {name} is not known, and resources_cpu and resources_memory tags can stand in: {error}");
-    Gap { cause, may_pass: error.may_pass(), may_repel_pods: false }
+    Gap { cause, is_transient: error.is_transient(), may_repel_pods: false }
 }
 
 fn zones(blueprint: &Blueprint) -> impl Iterator<Item = String> {

@@ -86,18 +86,18 @@ async fn exchange(token_url: &TokenUrl, identity: Issued) -> Result<Issued, Clou
 
 /// Errors quote nothing of the reply, which may hold a token.
 fn read<T: DeserializeOwned>(issuer: &str, answer: Result<Reply, CloudError>) -> Result<T, CloudError> {
-    let failed = |may_pass, why: &str| no_token(may_pass, &format!("{issuer} gave no token: {why}"));
+    let failed = |is_transient, why: &str| no_token(is_transient, &format!("{issuer} gave no token: {why}"));
     let Reply { status, body, .. } = answer.map_err(|error| failed(true, error.message()))?;
     if !status.is_success() {
-        let may_pass = matches!(status.as_u16(), 408 | 429 | 500..);
-        return Err(failed(may_pass, &format!("it answered {status}")));
+        let is_transient = matches!(status.as_u16(), 408 | 429 | 500..);
+        return Err(failed(is_transient, &format!("it answered {status}")));
     }
     serde_json::from_slice(&body).map_err(|_| failed(true, "its reply is not a token with a lifetime"))
 }
 
-pub fn no_token(may_pass: bool, why: &str) -> CloudError {
+pub fn no_token(is_transient: bool, why: &str) -> CloudError {
     let advice = "no access token; check the credentials file, Workload Identity or the VM's service account";
-    let kind = if may_pass { ErrorKind::NotApplied } else { ErrorKind::Denied };
+    let kind = if is_transient { ErrorKind::NotApplied } else { ErrorKind::Denied };
     CloudError::new(kind, "NoCredentials", &format!("{advice}: {why}"))
 }
 

@@ -66,8 +66,8 @@ impl MachineTypes {
         Found {
             hardware: answers.iter().flatten().next().cloned().unwrap_or_else(|| Hardware::named(TypeName(name))),
             failure: errors
-                .max_by_key(|error| error.may_pass())
-                .filter(|error| error.may_pass() || !is_custom)
+                .max_by_key(|error| error.is_transient())
+                .filter(|error| error.is_transient() || !is_custom)
                 .cloned(),
             zones: selling.into_iter().map(|(zone, _)| zone.clone()).collect(),
         }

@@ -177,7 +177,7 @@ fn names(zones: &BTreeSet<Zone>) -> BTreeSet<String> {
 }
 
 fn gap(what: &str, error: &CloudError, may_repel_pods: bool) -> Gap {
-    Gap { cause: format!("{what} could not be read: {error}"), may_pass: error.may_pass(), may_repel_pods }
+    Gap { cause: format!("{what} could not be read: {error}"), is_transient: error.is_transient(), may_repel_pods }
 }
 
 fn invalid(message: &str) -> CloudError {

@@ -32,7 +32,7 @@ impl Belief {
     /// enough, or if its size and its list cannot be from before them.
     pub fn is_current(&self, record: &Record, shown: u32, began: Instant) -> bool {
         let Record { seen, machines, deletes, writes, .. } = record;
-        let unshown = || writes.iter().filter(|write| !write.is_shown_at(began));
+        let unshown = || writes.iter().filter(|write| !write.must_show_at(began));
         let has_only_added = || unshown().all(|write| !write.may_lower_size() && write.state != State::Unknown);
         let is_size_new = shown == self.size(record) || (shown > self.size(record) && has_only_added());
         let is_new = is_size_new && !self.old.contains(&shown) && deletes.agree_with(machines);

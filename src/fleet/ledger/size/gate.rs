@@ -70,7 +70,7 @@ fn may_change_size_until(write: &Attempt) -> Option<Instant> {
 pub fn has_unsettled_delete(writes: &Writes, now: Instant) -> bool {
     writes
         .iter()
-        .any(|write| write.is_delete() && (!write.is_shown_at(now) || may_change_size_until(write) > Some(now)))
+        .any(|write| write.is_delete() && (!write.must_show_at(now) || may_change_size_until(write) > Some(now)))
 }
 
 /// Until when a size of ours could land. It would undo any launch or delete that went before it.

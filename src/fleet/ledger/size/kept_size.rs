@@ -17,7 +17,7 @@ use crate::{
             plan::{self, Step},
             record::Record,
             rules::Rules,
-            slots::Slot,
+            slots::{Slot, Stage},
             writes::Write,
         },
     },
@@ -71,11 +71,11 @@ impl KeptSize {
     }
 
     /// Says by the size what came of growth with an unknown outcome, since no machine tells whose it is.
-    pub fn settle_unknown(&mut self, record: &mut Record, began: Instant, now: Instant) {
+    pub fn settle_by_size(&mut self, record: &mut Record, began: Instant, now: Instant) {
         let Some(write) = record.writes.unknown().find(|write| !write.is_delete()) else { return };
         let (id, shown) = (write.id, self.shown.machines);
         let may_be_old = record.writes.overlap(began)
-            || record.writes.iter().any(|it| it.id != id && it.may_lower_size() && !it.is_shown_at(began));
+            || record.writes.iter().any(|it| it.id != id && it.may_lower_size() && !it.must_show_at(began));
         match write.action {
             // If someone else has made the group larger still, there is no telling, and no need to.
             Action::Resize { from, to } if !may_be_old && (shown == to || (from < to && to < shown)) => {
@@ -84,11 +84,14 @@ impl KeptSize {
                 record.growth_accepted(id, &Accepted::default(), None, now);
                 record.launches.expect_launches(id, record.launch_deadline(now));
             }
-            // Machines that turned up meanwhile may be the cloud's own replacements, unless the size rose for them.
-            _ if write.is_shown_at(began) => {
+            // As much has landed as the size has risen. Any more machines may be the cloud's own replacements.
+            _ if write.must_show_at(began) => {
                 let filled = record.launches.sent_in(id).filter(|slot| slot.is_filled).count() as u32;
                 let risen = if may_be_old { 0 } else { self.belief.rise(record, shown) };
-                record.launches.slots.empty(id, filled.saturating_sub(risen));
+                record.launches.slots.unfill(id, filled.saturating_sub(risen));
+                let awaited = Stage::Awaited { write: Some(id), launch_by: Some(record.launch_deadline(now)) };
+                let unfilled = record.launches.slots.chosen(|slot| slot.stage == Stage::Sent(id) && !slot.is_filled);
+                unfilled.take(risen.saturating_sub(filled) as usize).for_each(|slot| slot.stage = awaited);
             }
             _ => {}
         }
@@ -175,8 +178,8 @@ impl KeptSize {
         match (&write.action, result) {
             (Action::Resize { from, to }, Ok(_)) => self.resized(record, *from, *to, now),
             (Action::Resize { .. }, Err(error)) if may_have_landed(error) => self.excess.begin_watch(now),
-            (Action::Resize { .. }, Err(error)) if error.may_pass() || record.launches.sent_in(id).next().is_some() => {
-            }
+            (Action::Resize { .. }, Err(error))
+                if error.is_transient() || record.launches.sent_in(id).next().is_some() => {}
             (Action::Resize { from, to }, Err(_)) if to < from => self.gap.stop_giving_back(record),
             (Action::Resize { .. }, Err(_)) => self.excess.watch = None,
             (Action::Launch(order), Ok(accepted)) => {
@@ -234,7 +237,7 @@ impl KeptSize {
     }
 
     /// Whether a write is a size that nobody asked for, and that must stop because the autoscaler has gone.
-    pub fn is_void(&self, record: &Record, id: RequestId) -> bool {
+    pub fn is_orphaned(&self, record: &Record, id: RequestId) -> bool {
         self.is_deserted
             && record.writes.get(id).is_some_and(|it| !it.is_delete())
             && record.launches.sent_in(id).next().is_none()

@@ -258,3 +258,14 @@ fn a_run_of_launches_hides_no_loss() {
     }
     assert_eq!(case.shows(), "3: a x1.0 x2.0");
 }
+
+#[test]
+fn a_lost_launch_that_shows_only_in_the_size_counts_once() {
+    let mut case = Scenario::new(zoned(group(1, "a"), &[1]));
+    case.increase(3);
+    case.step();
+    case.answer(Err(error(ErrorKind::Unknown)));
+    case.wait(30);
+    case.read(zoned(group(3, "a"), &[1]));
+    assert_eq!(case.shows(), "4: a 1+ 2+ 3!");
+}

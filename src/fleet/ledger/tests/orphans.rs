@@ -41,9 +41,9 @@ fn a_write_that_is_on_its_way_is_called_off_and_never_sent_again() {
             } else {
                 case.increase(1)
             }
-            assert!(case.write_after(state()).is_some() && !case.ledger.is_void(case.last_write));
+            assert!(case.write_after(state()).is_some() && !case.ledger.is_orphaned(case.last_write));
             case.autoscaler_goes();
-            assert!(case.ledger.is_void(case.last_write));
+            assert!(case.ledger.is_orphaned(case.last_write));
             case.answer(Err(error(kind)));
             for _ in 0..2 {
                 assert_eq!(case.write_after(state()), None);

@@ -107,7 +107,7 @@ fn an_increase_that_cannot_be_sent_in_a_minute_fails_with_what_was_in_the_way() 
         obstacle(&mut case);
         case.wait(60);
         assert_eq!(case.write_after(group(0, "")), None);
-        case.causes().concat().replace("the increase could not be sent in 60 s: ", "")
+        case.causes().concat().replace("the increase could not be sent, or got no answer, in 60 s: ", "")
     };
     let busy = |case: &mut Scenario| {
         case.write_after(group(0, ""));
