@@ -24,16 +24,18 @@ struct Row {
     id: String,
     standing: Standing,
     tally: Tally,
-    states: [(&'static str, u32); 4],
+    states: [(&'static str, u32); 5],
     /// What it launches, if that is known.
     launches: Option<[(&'static str, String); 3]>,
     no_template: Option<CloudError>,
+    lacks_gpu_label: bool,
 }
 
 impl Row {
-    fn read(group: Arc<Group>) -> Self {
-        let Census { running, creating, failed, deleting, .. } = group.census();
-        let states = [("running", running), ("creating", creating), ("failed", failed), ("deleting", deleting)];
+    fn read(group: Arc<Group>, gpu_label: &str) -> Self {
+        let Census { running, creating, failed, deleting, down, .. } = group.census();
+        let states =
+            [("running", running), ("creating", creating), ("failed", failed), ("deleting", deleting), ("down", down)];
         let launches = group.template().ok().map(|template| {
             let zones: Vec<_> = template.zones.iter().map(String::as_str).collect();
             let [types, zones] = [template.machine_types(), zones].map(|names| plain_text(&names.join(",")));
@@ -45,6 +47,7 @@ impl Row {
             tally: group.tally(),
             states,
             launches,
+            lacks_gpu_label: group.lacks_gpu_label(gpu_label).is_some(),
             no_template: group.template().err(),
             group,
         }
@@ -57,7 +60,7 @@ impl Row {
 
 type Figure = (&'static str, MetricType, &'static str, fn(&Row) -> f64);
 
-const PER_GROUP: [Figure; 17] = [
+const PER_GROUP: [Figure; 20] = [
     ("group_target_size", Gauge, "The target that the autoscaler is told", |row| row.group.target().into()),
     ("group_min_size", Gauge, "The min that the autoscaler is told", |row| row.standing.bounds.min.into()),
     ("group_max_size", Gauge, "The max that the autoscaler is told", |row| row.standing.bounds.max.into()),
@@ -81,14 +84,24 @@ const PER_GROUP: [Figure; 17] = [
         row.tally.launched() as f64
     }),
     ("group_machines_lost", Counter, "Machines that ran, and left without a request", |row| row.tally.lost as f64),
+    ("group_machine_outages", Counter, "Machines that ran, and went down", |row| row.tally.outages as f64),
+    ("group_machines_without_node", Gauge, "Running machines that have had no node for 8 minutes", |row| {
+        row.group.machines_without_node().into()
+    }),
+    ("group_lacks_gpu_label", Gauge, "1 if its nodes have GPUs and not the label", |row| row.lacks_gpu_label.into()),
     ("group_holds", Counter, "Holds begun", |row| row.tally.holds as f64),
     ("group_deletes_abandoned", Counter, "Deletes given up after an OK", |row| row.tally.abandoned_deletes as f64),
 ];
 
 impl Collector for FleetMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (gone, rows): (Vec<_>, Vec<_>) =
-            self.0.all_groups().into_iter().map(Row::read).partition(|row| row.group.is_gone());
+        let gpu_label = self.0.gpu_label();
+        let (gone, rows): (Vec<_>, Vec<_>) = self
+            .0
+            .all_groups()
+            .into_iter()
+            .map(|group| Row::read(group, &gpu_label))
+            .partition(|row| row.group.is_gone());
         let help = "Time from a request to its machine running";
         let mut launch_times = encoder.encode_descriptor("group_launch_duration_seconds", help, None, Histogram)?;
         for row @ Row { tally, .. } in &rows {

@@ -24,10 +24,11 @@ impl Collector for PriceMetrics {
             let labels = [("cloud", cloud), ("group", id), ("currency", &price.currency), ("origin", price.origin)];
             metric.encode_family(&labels)?.encode_gauge(&price.hourly)?;
         }
-        let mut metric = encoder.encode_descriptor("group_cost_hourly", "Its price times its machines", None, Gauge)?;
+        let mut metric =
+            encoder.encode_descriptor("group_cost_hourly", "Its price times its machines that are up", None, Gauge)?;
         for (group, id, price) in &priced {
             let labels = [("cloud", group.source().name()), ("group", id), ("currency", &price.currency)];
-            metric.encode_family(&labels)?.encode_gauge(&(price.hourly * f64::from(group.census().machines)))?;
+            metric.encode_family(&labels)?.encode_gauge(&(price.hourly * f64::from(group.census().billed)))?;
         }
 
         let markets = self.0.price_health();

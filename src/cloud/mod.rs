@@ -44,7 +44,7 @@ pub use self::{
         RequestId, Restrictions, Setup, SharedLimit,
     },
     traits::{
-        Accepted, Action, Cloud, GroupHandle, Idle, Launch, Listing, Observation, Operation, Order, Pricer, Progress,
-        Quiet, Reading, Resize,
+        Accepted, Action, Cloud, Found, GroupHandle, Idle, Launch, Listing, Observation, Operation, Order, Pricer,
+        Progress, Quiet, Reading, Resize,
     },
 };

@@ -65,6 +65,8 @@ pub enum InstanceState {
     /// On its way out, and no longer part of any size.
     Deleting,
     Failed(Failure),
+    /// It was made, is still part of any size, and has been shut down. It costs nothing.
+    Down(Failure),
     /// A failed launch, unless the machine was ever seen running: the cloud's answer fits both.
     FailedUnlessItRan(Failure),
     /// The cloud's answer says nothing new. With no earlier state, it means running.

@@ -22,9 +22,9 @@ use crate::node::{Product, Template};
 /// Groups go by the id that the autoscaler's built-in provider gives them.
 #[async_trait]
 pub trait Cloud: Any + Send + Sync {
-    /// Finds and reads every selected group. The fleet asks for a missing one by name before it takes it for gone.
-    /// Fails only if nothing could be searched.
-    async fn list(&self, idle: &Idle) -> Result<Listing, CloudError>;
+    /// Finds and reads every selected group, and hands on each as soon as it is read. The fleet asks for a missing one
+    /// by name before it takes it for gone. Fails only if nothing could be searched.
+    async fn list(&self, idle: &Idle, found: Found<'_>) -> Result<Listing, CloudError>;
 
     /// Reads one group and its machines. A write may be waiting for the answer.
     async fn read(&self, group: &str) -> Reading;
@@ -59,9 +59,12 @@ pub type Idle = HashMap<String, u64>;
 /// `Ok(None)` only if the cloud has said that the group is gone, or it is no longer selected.
 pub type Reading = Result<Option<Observation>, CloudError>;
 
+/// Takes a group's name, and what came of reading it.
+pub type Found<'a> = &'a (dyn Fn(&str, Result<Observation, CloudError>) + Sync);
+
+/// What a listing showed besides its groups.
 #[derive(Default)]
 pub struct Listing {
-    pub groups: Vec<(String, Result<Observation, CloudError>)>,
     /// Places that could not be searched, such as one zone of several.
     pub errors: Vec<CloudError>,
     /// Mistakes in the selection, in words that say how to mend them: a named group that does not exist, a
@@ -89,6 +92,12 @@ pub trait GroupHandle: Send + Sync {
 
     /// There is one if the read had a [`GroupState::size`].
     fn sizer(&self) -> Option<&dyn Resize>;
+
+    /// Tries the reads that only a write or a failed launch would call for, so that a missing right shows in time.
+    /// Gives their errors.
+    async fn try_reads(&self) -> Vec<CloudError> {
+        Vec::new()
+    }
 
     /// For how long the cloud has asked not to get the calls that this group's writes take.
     fn quiet(&self) -> Quiet {

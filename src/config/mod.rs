@@ -44,10 +44,9 @@ impl Config {
     }
 
     fn new(Parsed { policy, gpu_label, clouds }: Parsed) -> Self {
-        let first_label = || clouds.first().map(|cloud| cloud.settings.gpus().label.to_owned());
-        let gpu_label = gpu_label.or_else(first_label).unwrap_or_default();
+        let usual_gpu_labels = clouds.iter().map(|cloud| cloud.settings.gpus().label).collect();
         let gpu_types = clouds.iter().flat_map(|cloud| cloud.settings.gpus().types).copied().collect();
-        Self { policy: Policy { gpu_label, gpu_types, ..policy }, clouds }
+        Self { policy: Policy { gpu_label, usual_gpu_labels, gpu_types, ..policy }, clouds }
     }
 
     /// Finds the mistakes that `connect` would, as far as they show without a file or a variable.

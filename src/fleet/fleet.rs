@@ -24,10 +24,10 @@ use super::{
     requester::Requester,
     shared::Shared,
     source::{Entry, Source},
-    tasks::Tasks,
+    tasks::{Tasks, guarded},
     timing,
 };
-use crate::cloud::InstanceId;
+use crate::cloud::{CloudError, ErrorKind, InstanceId};
 
 /// All groups of all clouds. Dropping it stops its work at once, wherever that is.
 pub struct Fleet {
@@ -51,6 +51,7 @@ impl Fleet {
             lead: Lead::new(startup_wait),
             launched: Mutex::default(),
             autoscaler_defaults: Mutex::default(),
+            told_gpu_label: Mutex::default(),
             reported_unpriced: Mutex::default(),
         });
         let (directory, sources, tasks) = (Arc::default(), watch::Sender::default(), Tasks::default());
@@ -139,6 +140,16 @@ impl Fleet {
         refresh::tried(&self.sources(), &self.shared, &self.directory).await;
     }
 
+    /// The reads that a group will need, and that its cloud denies. One group stands for each entry.
+    pub async fn denied_reads(&self, source: &Arc<Source>) -> Vec<CloudError> {
+        let Some(group) = self.groups().into_iter().find(|it| Arc::ptr_eq(it.source(), source)) else {
+            return Vec::new();
+        };
+        let mut errors = guarded(async { Ok(group.handle().try_reads().await) }).await.unwrap_or_default();
+        errors.retain(|error| error.kind == ErrorKind::Denied);
+        errors
+    }
+
     /// Begins one of the autoscaler's loops. Waits a little, and no longer than `patience`, for news that would
     /// otherwise miss this loop.
     pub async fn refresh(&self, autoscaler: &Requester, patience: Option<Duration>) {
@@ -214,6 +225,9 @@ impl Fleet {
 
     /// The group that a person means by a part of its id.
     pub fn find(&self, part: &str) -> Result<Arc<Group>, BadName> {
+        if let Some(group) = self.group(part).filter(|group| !group.is_gone()) {
+            return Ok(group);
+        }
         let id = self.resolve(part, Vec::new())?;
         self.group(&id).ok_or(BadName::Unknown(id))
     }

@@ -11,6 +11,7 @@ mod choice;
 mod directory;
 mod events;
 mod fleet;
+mod gpu_label;
 mod group;
 mod group_id;
 mod lead;

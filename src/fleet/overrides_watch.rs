@@ -4,11 +4,19 @@ use std::sync::Arc;
 
 use tokio::{sync::watch, time::sleep};
 
-use super::{directory::Directory, events::Event, group::Group, shared::Shared, source::Source, timing::SLOW_POLL};
+use super::{
+    directory::Directory,
+    events::Event,
+    group::Group,
+    shared::Shared,
+    source::{Health, Source},
+    timing::SLOW_POLL,
+};
 
 /// Has nothing to say until every cloud has been read, since the group may be in one that has not.
 pub(super) fn unmatched(sources: &[Arc<Source>], shared: &Shared, directory: &Directory<Group>) -> Vec<String> {
-    if sources.iter().any(|source| source.cloud().is_some() && source.health().last_read.is_none()) {
+    let is_unread = |health: Health| health.rounds == 0 || health.last_read.is_none();
+    if sources.iter().any(|source| source.cloud().is_some() && is_unread(source.health())) {
         return Vec::new();
     }
     let (policy, groups) = (shared.policy(), directory.all());

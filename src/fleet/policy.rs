@@ -15,7 +15,9 @@ pub struct Policy {
     pub launches_only: bool,
     pub prices: Option<Prices>,
     /// The protocol has room for one label, whatever the number of clouds.
-    pub gpu_label: String,
+    pub gpu_label: Option<String>,
+    /// Each cloud's own, in the order of the entries.
+    pub usual_gpu_labels: Vec<&'static str>,
     pub gpu_types: Vec<&'static str>,
 }
 
@@ -28,7 +30,8 @@ impl Default for Policy {
             send_options: true,
             launches_only: false,
             prices: None,
-            gpu_label: String::new(),
+            gpu_label: None,
+            usual_gpu_labels: Vec::new(),
             gpu_types: Vec::new(),
         }
     }

@@ -122,32 +122,33 @@ impl Poller {
             self.publish();
             return Health { rounds: health.rounds, ..Health::default() };
         };
-        let listing = match guarded(start.cloud.list(&self.idle_groups(&start.cloud))).await {
+        let outcomes = Mutex::new(BTreeMap::new());
+        let found = |name: &str, result: Result<Observation, CloudError>| {
+            let result = result.and_then(within_limits);
+            outcomes.lock().insert(name.to_owned(), result.as_ref().err().cloned());
+            self.take_listed(name, result, &start);
+        };
+        let listing = guarded(start.cloud.list(&self.idle_groups(&start.cloud), &found)).await;
+        let listed = outcomes.into_inner();
+        health.last_read = listed.values().any(Option::is_none).then(Instant::now).or(health.last_read);
+        let Listing { errors, problems } = match listing {
             Ok(listing) => listing,
             Err(error) => {
                 self.groups().iter().for_each(|group| apply(group, Err(error.clone()), &start));
                 return Health { errors: vec![(None, error)], ..health };
             }
         };
-        let Listing { groups, errors, problems } = listing;
-        health.errors = errors.into_iter().map(|error| (None, error)).collect();
+        let of_groups = listed.iter().filter_map(|(name, error)| Some((name, error.clone()?)));
+        let of_groups = of_groups.map(|(name, error)| (Some(self.source.group_id(name)), error));
+        health.errors = errors.into_iter().map(|error| (None, error)).chain(of_groups).collect();
         health.problems = problems.iter().map(|problem| plain_text(problem)).collect();
-
-        let listed: HashSet<_> = groups.iter().map(|(name, _)| name.clone()).collect();
-        let mut has_read_one = false;
-        for (name, result) in groups {
-            let result = result.and_then(within_limits);
-            has_read_one |= result.is_ok();
-            health.errors.extend(result.as_ref().err().map(|error| (Some(self.source.group_id(&name)), error.clone())));
-            self.take_listed(&name, result, &start);
-        }
-        if has_read_one || health.errors.is_empty() {
+        if health.errors.is_empty() {
             health.last_read = Some(Instant::now());
         }
         self.publish();
 
         let mut missing = self.groups();
-        missing.retain(|group| !listed.contains(&group.name) && !group.is_gone() && !group.is_dropped());
+        missing.retain(|group| !listed.contains_key(&group.name) && !group.is_gone() && !group.is_dropped());
         if !missing.is_empty() {
             let reads = missing.into_iter().map(|group| self.look_for(group, start.cloud.clone()));
             stream::iter(reads).buffer_unordered(READS_AT_ONCE).collect::<()>().await;
@@ -268,6 +269,11 @@ impl Poller {
             if due.iter().filter(|group| group.end_if_finished()).count() > 0 {
                 self.publish();
                 self.source.read_now.notify_one();
+            }
+            // A round that is slow keeps no group waiting that it has read.
+            if !self.roster.lock().arrivals.is_empty() {
+                self.publish();
+                self.source.health.send_modify(|health| _ = health.last_read.get_or_insert_with(Instant::now));
             }
             due.retain(|group| {
                 let every = group.update(|inner, now| {

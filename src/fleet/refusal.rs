@@ -18,6 +18,8 @@ pub enum Refusal {
     Frozen(Duration),
     #[error("this server has just taken over, and has yet to read the group again")]
     Outdated,
+    #[error("the previous server has grown the group already, to a target of {0}")]
+    HasGrown(u32),
     #[error("the cloud has asked us to stay away for another {} s", .0.as_secs())]
     Throttled(Duration),
     #[error("the group is held for another {} s after {cause}", left.as_secs())]

@@ -11,13 +11,14 @@ use crate::node::Options;
 pub struct Shared {
     pub policy: watch::Sender<Arc<Policy>>,
     pub history: History,
-    /// Tells this process's placeholder and request ids from those of any other.
+    /// Tells this process's request and placeholder ids from those of any other.
     pub nonce: u64,
     pub lead: Lead,
     /// The groups that have been asked since the last `Refresh` for a launch that answers at once.
     pub launched: Mutex<BTreeSet<GroupId>>,
     /// From the last time that the autoscaler asked for the options of a group that has some.
     pub autoscaler_defaults: Mutex<Option<AutoscalerDefaults>>,
+    pub told_gpu_label: Mutex<Option<String>>,
     /// The causes of missing prices that have been reported.
     pub reported_unpriced: Mutex<BTreeSet<String>>,
 }

@@ -330,7 +330,7 @@ async fn a_refresh_waits_for_its_read_only_so_long_and_the_group_does_not_grow_w
         let (model, fleet, group) = standby(Kind::Named).await;
         model.world().faults = outage(ErrorKind::Unknown);
         assert_eq!(refresh(&fleet, patience).await, wait);
-        assert_eq!((group.standing().bounds.max, group.increase(&anyone(), 1)), (2, Err(Refusal::Outdated)));
+        assert_eq!(group.increase(&anyone(), 1), Err(Refusal::Outdated));
         model.world().faults = Faults::default();
         sleep(seconds(4)).await;
         assert_eq!(group.increase(&anyone(), 1), Ok(()));

@@ -40,6 +40,9 @@ pub const JOINED: Duration = Duration::from_mins(2);
 /// The autoscaler's default `--max-node-startup-time`: how long a node may take to be Ready.
 pub const NODE_STARTUP: Duration = Duration::from_mins(15);
 
+/// A machine that has had no node for this long is reported, well before the autoscaler's 15 minutes are up.
+pub const NO_NODE: Duration = Duration::from_mins(8);
+
 /// An autoscaler that has begun no loop for this long is taken to be stuck, or somewhere else.
 pub const NO_AUTOSCALER: Duration = Duration::from_mins(5);
 

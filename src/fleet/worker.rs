@@ -27,7 +27,11 @@ pub async fn run(group: Arc<Group>, tasks: Tasks) {
                 group.take_reading(inner, reading, &asked, now)
             });
             inner.set_deserted(group.shared.lead.is_deserted());
-            (inner.ledger.next_step(basis, now), inner.handle.clone(), inner.ledger.record.seen.habits())
+            let step = match std::mem::take(&mut inner.is_wanted) && inner.ledger.record.seen.is_outdated() {
+                true => Step::Read { with_activity: false },
+                false => inner.ledger.next_step(basis, now),
+            };
+            (step, inner.handle.clone(), inner.ledger.record.seen.habits())
         });
         if has_read {
             group.update(|_, _| {});

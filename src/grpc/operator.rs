@@ -44,8 +44,9 @@ impl operator_server::Operator for Operator {
     type ListEventsStream = BoxStream<'static, Result<ops::Event, Status>>;
 
     async fn list_groups(&self, _: Request<ops::ListGroupsRequest>) -> Answer<ops::ListGroupsResponse> {
+        let gpu_label = self.fleet.gpu_label();
         Ok(Response::new(ops::ListGroupsResponse {
-            groups: self.fleet.all_groups().iter().map(|group| to_group(group)).collect(),
+            groups: self.fleet.all_groups().iter().map(|group| to_group(group, &gpu_label)).collect(),
             clouds: self.fleet.sources().iter().map(|source| to_cloud(source)).collect(),
             not_ready: (!self.fleet.is_ready()).then(|| self.fleet.why_not_ready()),
             config_refused: self.fleet.events().reloads().refusal,
@@ -79,14 +80,18 @@ impl operator_server::Operator for Operator {
         let batches = if follow {
             let batches = stream::unfold((self.fleet.clone(), group, 0), async |(fleet, group, seen)| {
                 let records = fleet.events().next_after(seen, group.as_deref()).await;
-                let seen = records.last()?.number;
-                Some((records, (fleet, group, seen)))
+                let has_missed = seen > 0 && fleet.events().has_dropped_after(seen, group.as_deref());
+                let (gap, seen) = (has_missed.then(|| missed_after(seen)), records.last()?.number);
+                Some(((gap, records), (fleet, group, seen)))
             });
             batches.take_until(self.stop.clone().cancelled_owned()).boxed()
         } else {
-            stream::iter([self.fleet.events().after(0, group.as_deref())]).boxed()
+            stream::iter([(None, self.fleet.events().after(0, group.as_deref()))]).boxed()
         };
-        Ok(Response::new(batches.flat_map(stream::iter).map(|record| Ok(to_event(&record))).boxed()))
+        let events = batches.flat_map(|(gap, records)| {
+            stream::iter(gap.into_iter().chain(records.into_iter().map(|record| to_event(&record))))
+        });
+        Ok(Response::new(events.map(Ok).boxed()))
     }
 
     async fn release(&self, request: Request<ops::GroupRequest>) -> Answer<ops::ReleaseResponse> {
@@ -106,13 +111,17 @@ fn to_cloud(source: &Source) -> ops::Cloud {
     ops::Cloud { name: source.name().to_owned(), errors: errors.collect(), problems: health.problems }
 }
 
-fn to_group(group: &Group) -> ops::Group {
+fn to_group(group: &Group, gpu_label: &str) -> ops::Group {
     let (standing, census, tally) = (group.standing(), group.census(), group.tally());
     let (template, price) = (group.template(), group.price());
     let launches = template.as_deref().ok();
     let remarks = group.remarks(standing.clone());
     let mut warnings = group.warnings();
     warnings.retain(|warning| !remarks.contains(warning));
+    warnings.extend(group.lacks_gpu_label(gpu_label));
+    warnings.extend(Some(group.machines_without_node()).filter(|count| *count > 0).map(|count| {
+        format!("{count} of its machines match no node, and will be terminated; see outrigger check --real-nodes")
+    }));
     ops::Group {
         id: group.id().to_string(),
         min: standing.bounds.min,
@@ -122,6 +131,7 @@ fn to_group(group: &Group) -> ops::Group {
         creating: census.creating,
         failed: census.failed,
         deleting: census.deleting,
+        down: census.down,
         note: (!remarks.is_empty()).then(|| remarks.join("; ")),
         cloud: group.source().name().to_owned(),
         configured_min: standing.configured.min,
@@ -150,7 +160,7 @@ fn to_group(group: &Group) -> ops::Group {
             hourly: price.hourly,
             currency: price.currency.to_string(),
             origin: price.origin.to_string(),
-            hourly_total: price.hourly * f64::from(census.machines),
+            hourly_total: price.hourly * f64::from(census.billed),
         }),
     }
 }
@@ -161,16 +171,18 @@ fn to_failure(failure: &Failure) -> ops::Failure {
 }
 
 fn to_instance(group: &Group, listed: &Listed, message: Option<String>) -> ops::Instance {
-    let life = group.life_of(&listed.id);
+    let (life, outage) = (group.life_of(&listed.id), group.outage_of(&listed.id));
+    let failure = listed.failure.as_ref().zip(message).map(|(it, message)| ops::Failure { message, ..to_failure(it) });
     let state = match listed.phase {
         Phase::Creating => "creating",
+        Phase::Running if outage.is_some() => "down",
         Phase::Running => "running",
         Phase::Deleting => "deleting",
     };
     ops::Instance {
         id: listed.id.as_str().to_owned(),
         state: state.to_owned(),
-        error: listed.failure.as_ref().zip(message).map(|(it, message)| ops::Failure { message, ..to_failure(it) }),
+        error: failure.or(outage.as_ref().map(to_failure)),
         node: life.as_ref().and_then(|life| life.node.as_deref().map(plain_text)),
         age_seconds: life
             .as_ref()
@@ -178,6 +190,19 @@ fn to_instance(group: &Group, listed: &Listed, message: Option<String>) -> ops::
             .as_ref()
             .map(Duration::as_secs),
         is_older: life.is_some_and(|life| life.came.is_none()),
+    }
+}
+
+/// Tells a follower that the stream is not whole.
+fn missed_after(number: u64) -> ops::Event {
+    ops::Event {
+        number,
+        time: format!("{:.3}", jiff::Timestamp::now()),
+        kind: "missed".into(),
+        level: "warning".into(),
+        text: "some events are missing from here on, since they came faster than they were read; the log has all"
+            .into(),
+        ..ops::Event::default()
     }
 }
 
@@ -191,7 +216,7 @@ fn to_event(record: &Record) -> ops::Event {
     let request = if let Event::Request(request) = &record.event { Some(request) } else { None };
     let machines: Vec<_> = match &record.event {
         Event::Launched(launches) => launches.iter().map(|(id, _)| id).collect(),
-        Event::Came(ids) | Event::Lost(ids) => ids.iter().collect(),
+        Event::Came(ids) | Event::Lost(ids) | Event::Down { ids, .. } => ids.iter().collect(),
         Event::DeleteAbandoned { id, .. } | Event::Spared(id) => vec![id],
         _ => Vec::new(),
     };

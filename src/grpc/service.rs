@@ -79,8 +79,9 @@ impl CloudProvider for Service {
         Ok(Response::new(proto::PricingPodPriceResponse { price }))
     }
 
-    async fn gpu_label(&self, _: Request<proto::GpuLabelRequest>) -> Answer<proto::GpuLabelResponse> {
-        Ok(Response::new(proto::GpuLabelResponse { label: self.fleet.policy().gpu_label.clone() }))
+    async fn gpu_label(&self, request: Request<proto::GpuLabelRequest>) -> Answer<proto::GpuLabelResponse> {
+        let label = self.fleet.tell_gpu_label(Caller::of(&request)?.is_writer());
+        Ok(Response::new(proto::GpuLabelResponse { label }))
     }
 
     async fn get_available_gpu_types(
@@ -117,7 +118,7 @@ impl CloudProvider for Service {
         &self,
         request: Request<proto::NodeGroupIncreaseSizeRequest>,
     ) -> Answer<proto::NodeGroupIncreaseSizeResponse> {
-        let caller = Caller::of(&request)?;
+        let (patience, caller) = (patience(&request), Caller::of(&request)?);
         let proto::NodeGroupIncreaseSizeRequest { id, delta } = request.into_inner();
         let group = self.group(&id)?;
         if delta <= 0 {
@@ -125,7 +126,7 @@ impl CloudProvider for Service {
         }
         let count = delta.unsigned_abs();
         Attempt::new(&group, caller.clone(), "increase", count as usize)
-            .make(async { group.increase(&caller.requester, count) })
+            .make(async { group.catch_up(patience).await.and_then(|()| group.increase(&caller.requester, count)) })
             .await
     }
 

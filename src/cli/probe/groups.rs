@@ -98,6 +98,7 @@ fn details(group: &Group) -> impl Iterator<Item = String> {
         group.note.clone(),
         group.no_template.as_ref().map(|cause| format!("no template, so it cannot grow from zero: {cause}")),
         failure.map(|(it, seconds)| format!("last failure {} ago: {}: {}", age(seconds), it.code, it.message)),
+        if_any(group.down.into(), "machines that are down (see outrigger nodes)"),
         if_any(group.written_off.into(), "written off, so that the target is below the cloud's size"),
         if_any(group.deletes_abandoned, "deletes given up after an OK (see outrigger events)"),
     ];

@@ -24,7 +24,8 @@ use super::{
 };
 use crate::{
     cloud::{
-        Cloud, CloudError, GrowBy, Idle, Listing, Observation, PriceList, Pricer, Reading, http::reply::malformed,
+        Cloud, CloudError, Found, GrowBy, Idle, Listing, Observation, PriceList, Pricer, Reading,
+        http::reply::malformed,
     },
     node::Product,
 };
@@ -36,12 +37,12 @@ pub struct Aws {
 }
 
 /// Selected groups, by name.
-type Found = BTreeMap<String, Result<Observation, CloudError>>;
+type Groups = BTreeMap<String, Result<Observation, CloudError>>;
 
 #[async_trait]
 impl Cloud for Aws {
-    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
-        let (mut found, mut problems) = (Found::new(), Vec::new());
+    async fn list(&self, _: &Idle, hand_on: Found<'_>) -> Result<Listing, CloudError> {
+        let (mut found, mut problems) = (Groups::new(), Vec::new());
         if let Some(tags) = self.selection.tags() {
             self.describe(GroupQuery::Tagged(tags), &mut found).await?;
             if found.is_empty() {
@@ -59,11 +60,12 @@ impl Cloud for Aws {
                 self.account.client.region().await?
             ));
         }
-        Ok(Listing { groups: found.into_iter().collect(), errors: Vec::new(), problems })
+        found.into_iter().for_each(|(name, observation)| hand_on(&name, observation));
+        Ok(Listing { errors: Vec::new(), problems })
     }
 
     async fn read(&self, group: &str) -> Reading {
-        let mut found = Found::new();
+        let mut found = Groups::new();
         self.describe_named(&[group.to_owned()], &mut found).await?;
         found.remove(group).transpose()
     }
@@ -73,7 +75,7 @@ impl Cloud for Aws {
     }
 
     async fn poll(&self, groups: &[String]) -> Vec<Reading> {
-        let mut found = Found::new();
+        let mut found = Groups::new();
         if let Err(error) = self.describe_named(groups, &mut found).await {
             return groups.iter().map(|_| Err(error.clone())).collect();
         }
@@ -101,14 +103,14 @@ impl Aws {
     }
 
     /// Makes no call for no names, which AWS would take to mean every group in the region.
-    async fn describe_named(&self, names: &[String], found: &mut Found) -> Result<(), CloudError> {
+    async fn describe_named(&self, names: &[String], found: &mut Groups) -> Result<(), CloudError> {
         for batch in names.chunks(GROUPS_PER_CALL) {
             self.describe(GroupQuery::Named(batch), found).await?;
         }
         Ok(())
     }
 
-    async fn describe(&self, query: GroupQuery<'_>, found: &mut Found) -> Result<(), CloudError> {
+    async fn describe(&self, query: GroupQuery<'_>, found: &mut Groups) -> Result<(), CloudError> {
         let client = &self.account.client;
         let unreadable = || malformed("the group's description lacks its name or sizes, or has a malformed field");
         let has_unidentified = AtomicBool::new(false);

@@ -18,7 +18,7 @@ use super::{
     state,
 };
 use crate::{
-    cloud::{Cloud, CloudError, ErrorKind, Idle, Listing, Observation, PriceList, Pricer, Reading},
+    cloud::{Cloud, CloudError, ErrorKind, Found, Idle, Listing, Observation, PriceList, Pricer, Reading},
     node::Product,
 };
 
@@ -36,22 +36,22 @@ pub struct Azure {
 
 #[async_trait]
 impl Cloud for Azure {
-    async fn list(&self, idle: &Idle) -> Result<Listing, CloudError> {
+    async fn list(&self, idle: &Idle, found: Found<'_>) -> Result<Listing, CloudError> {
         let sets = self.list_sets().await?;
         // A set that one list lacks may still be there, and then its handle still holds its buckets.
         self.limits.lock().retain(|name, limits| sets.contains_key(name) || Arc::strong_count(limits) > 1);
 
         let mut problems = self.selection.unmet(&sets, self.account.client.resource_group());
-        let selected: Vec<_> = sets.into_values().filter_map(|set| self.select(set)).collect();
+        let mut selected: Vec<_> = sets.into_values().filter_map(|set| self.select(set)).collect();
+        selected.sort_by(|(a, _), (b, _)| a.id.cmp(&b.id));
         let reads = stream::iter(selected).map(|(group, set)| async move {
             // Listing the VMs of 200 sets every 30 s would outrun the subscription's bucket.
             let is_unchanged = idle.get(&group.id).is_some_and(|version| set.version() == Some(*version));
-            (group.id.clone(), self.observe(&group, set, (!is_unchanged).then_some(Urgency::Routine)).await)
+            found(&group.id, self.observe(&group, set, (!is_unchanged).then_some(Urgency::Routine)).await);
         });
-        let mut groups: Vec<_> = reads.buffer_unordered(VM_LISTS_AT_ONCE).collect().await;
-        groups.sort_by(|(a, _), (b, _)| a.cmp(b));
+        reads.buffer_unordered(VM_LISTS_AT_ONCE).collect::<()>().await;
         problems.sort();
-        Ok(Listing { groups, errors: Vec::new(), problems })
+        Ok(Listing { errors: Vec::new(), problems })
     }
 
     async fn read(&self, group: &str) -> Reading {

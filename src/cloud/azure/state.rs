@@ -83,7 +83,19 @@ pub fn machine(set: &ScaleSet, vm: &Object) -> Entry {
     let Ok(properties) = properties else { return Entry::IdOnly(id) };
     let properties: VirtualMachineScaleSetVmProperties = properties.unwrap_or_default();
     let statuses = properties.instance_view.as_ref().map(|view| &view.statuses[..]);
-    Entry::Read(Instance::new(id, state(properties.provisioning_state.as_deref(), statuses)))
+    let usual = state(properties.provisioning_state.as_deref(), statuses);
+    let is_deallocated = find(statuses.unwrap_or_default(), "PowerState/deallocat").is_some();
+    let is_down = is_deallocated && matches!(usual, InstanceState::Running | InstanceState::Unchanged);
+    let state = is_down.then(|| InstanceState::Down(deallocation(set)));
+    Entry::Read(Instance::new(id, state.unwrap_or(usual)))
+}
+
+/// Azure gives no reason. A spot VM may have been evicted for its price, so no other set is taken to be short.
+fn deallocation(set: &ScaleSet) -> Failure {
+    match set.blueprint.spot {
+        true => Failure::new(FailureKind::Limit, "Deallocated", "the VM is deallocated, as it is when evicted"),
+        false => Failure::new(FailureKind::Other, "Deallocated", "the VM is deallocated"),
+    }
 }
 
 /// `provisioning` describes only the VM's latest operation. A failed network update marks a busy VM `Failed`, and

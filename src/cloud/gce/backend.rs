@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     cloud::{
-        Bounds, Cloud, CloudError, ErrorKind, Idle, Listing, Observation, PriceList, Pricer, Reading,
+        Bounds, Cloud, CloudError, ErrorKind, Found, Idle, Listing, Observation, PriceList, Pricer, Reading,
         http::{json::Object, reply},
         machines,
     },
@@ -41,12 +41,9 @@ pub struct Gce {
     billing: Billing,
 }
 
-/// The selected groups of one location.
-type Groups = Vec<(GroupLink, Result<Observation, CloudError>)>;
-
 #[async_trait]
 impl Cloud for Gce {
-    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
+    async fn list(&self, _: &Idle, hand_on: Found<'_>) -> Result<Listing, CloudError> {
         let mut listing = Listing::default();
         let mut locations = self.selection.searched(&self.client).await.unwrap_or_else(|error| {
             listing.errors.push(error);
@@ -54,17 +51,15 @@ impl Cloud for Gce {
         });
         locations.extend(self.selection.named().map(|group| group.location.clone()));
 
-        let lists = stream::iter(locations).map(|location| async move { (self.list_in(&location).await, location) });
+        let lists =
+            stream::iter(locations).map(|location| async move { (self.list_in(&location, hand_on).await, location) });
         let mut lists: Vec<_> = lists.buffer_unordered(LOCATIONS_AT_ONCE).collect().await;
         lists.sort_by(|(_, a), (_, b)| a.cmp(b));
         let (mut listed, mut found) = (BTreeSet::new(), BTreeSet::new());
         for (groups, location) in lists {
             match groups {
                 Ok(groups) => {
-                    for (group, observation) in groups {
-                        listing.groups.push((group.to_string(), observation));
-                        found.insert(group);
-                    }
+                    found.extend(groups);
                     listed.insert(location);
                 }
                 Err(error) => listing.errors.push(errors::about(format_args!("listing {location}"), &error)),
@@ -116,7 +111,8 @@ impl Gce {
         }
     }
 
-    async fn list_in(&self, location: &Location) -> Result<Groups, CloudError> {
+    /// Gives the selected groups of the location, once each has been read and handed on.
+    async fn list_in(&self, location: &Location, hand_on: Found<'_>) -> Result<Vec<GroupLink>, CloudError> {
         // Only the name of a group that is not selected is looked at.
         let select = |listed: &Object| {
             let Some(name) = listed.text("name").filter(|name| link::is_name(name)) else {
@@ -129,9 +125,10 @@ impl Gce {
         };
         let groups = stream::iter(self.client.groups(location, select).await?);
         let observe = |(link, bounds, manager): (GroupLink, _, Result<_, CloudError>)| async move {
-            (link.clone(), async { self.observe(&link, bounds, manager?).await }.await)
+            hand_on(&link.to_string(), async { self.observe(&link, bounds, manager?).await }.await);
+            link
         };
-        Ok(groups.map(observe).buffered(GROUPS_AT_ONCE).collect().await)
+        Ok(groups.map(observe).buffer_unordered(GROUPS_AT_ONCE).collect().await)
     }
 
     async fn observe(

@@ -52,7 +52,13 @@ fn state_of(managed: &ManagedInstance, shortage: Option<&Failure>) -> InstanceSt
             launch_failure(managed, shortage).map_or(InstanceState::Creating, InstanceState::Failed)
         }
         Some(CurrentAction::Deleting | CurrentAction::Abandoning) => InstanceState::Deleting,
-        _ => InstanceState::Running,
+        _ => match &managed.instance_status {
+            Some(InstanceStatus::Terminated | InstanceStatus::Stopped | InstanceStatus::Suspended) => {
+                let cause = Failure::new(FailureKind::Other, "NotRunning", "the VM is stopped or suspended");
+                InstanceState::Down(cause)
+            }
+            _ => InstanceState::Running,
+        },
     }
 }
 

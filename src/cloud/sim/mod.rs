@@ -16,7 +16,7 @@ use self::{
     config::Checked,
     group::{Api, Group, Setup},
 };
-use super::{Cloud, CloudError, Context, Flags, Gpus, GrowBy, Idle, Listing, Reading, Settings};
+use super::{Cloud, CloudError, Context, Flags, Found, Gpus, GrowBy, Idle, Listing, Reading, Settings};
 
 struct Sim {
     api: Api,
@@ -66,14 +66,15 @@ impl Settings for Config {
 
 #[async_trait]
 impl Cloud for Sim {
-    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
+    async fn list(&self, _: &Idle, found: Found<'_>) -> Result<Listing, CloudError> {
         let observe = |(group, setup): &(Arc<Group>, Arc<Setup>)| {
             group.set_up(setup);
             (setup.config.name.clone(), handle::observe(group))
         };
-        let groups = self.api.call("list", || Ok(self.groups.iter().map(observe).collect())).await?;
+        let groups: Vec<_> = self.api.call("list", || Ok(self.groups.iter().map(observe).collect())).await?;
         self.groups.iter().for_each(|(group, _)| group.log_state());
-        Ok(Listing { groups, ..Listing::default() })
+        groups.into_iter().for_each(|(name, observation)| found(&name, observation));
+        Ok(Listing::default())
     }
 
     async fn read(&self, name: &str) -> Reading {

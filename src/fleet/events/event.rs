@@ -28,6 +28,11 @@ pub enum Event {
     Came(Vec<InstanceId>),
     /// Machines that had run are leaving or gone, and nobody named them.
     Lost(Vec<InstanceId>),
+    /// Machines that were running have stopped, or cannot be made again. They stay listed.
+    Down {
+        ids: Vec<InstanceId>,
+        cause: Failure,
+    },
     /// A delete that was answered OK will not be made.
     DeleteAbandoned {
         id: InstanceId,
@@ -197,6 +202,7 @@ impl Event {
             Self::Launched(_) => ("launched", Info),
             Self::Came(_) => ("came", Info),
             Self::Lost(_) => ("lost", Warning),
+            Self::Down { .. } => ("down", Warning),
             Self::DeleteAbandoned { .. } => ("delete-abandoned", Error),
             Self::IncreaseDropped(_) | Self::DeletesDropped(_) => ("unsent-dropped", Warning),
             Self::Spared(_) => ("spared", Info),

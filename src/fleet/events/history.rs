@@ -46,6 +46,8 @@ pub struct History {
 #[derive(Default)]
 struct Kept {
     by_group: HashMap<Option<GroupId>, GroupRecords>,
+    /// The number of the last record that each group has lost.
+    dropped: HashMap<Option<GroupId>, u64>,
     bytes: usize,
     reloads: Reloads,
 }
@@ -89,6 +91,11 @@ impl History {
         }
     }
 
+    /// Whether any that came after the one with this number is no longer kept.
+    pub fn has_dropped_after(&self, number: u64, group: Option<&str>) -> bool {
+        self.kept.lock().dropped.iter().any(|(id, last)| *last > number && (group.is_none() || id.as_deref() == group))
+    }
+
     /// Every group of which an event is kept, whether or not it still exists.
     pub fn groups(&self) -> Vec<String> {
         self.kept.lock().by_group.keys().flatten().map(GroupId::to_string).collect()
@@ -112,6 +119,7 @@ impl Kept {
         {
             fullest.bytes -= oldest.bytes();
             self.bytes -= oldest.bytes();
+            self.dropped.insert(oldest.group.clone(), oldest.number);
             self.by_group.retain(|_, own| !own.records.is_empty());
         }
     }
@@ -123,7 +131,9 @@ impl Record {
             Event::Request(request) => request.nodes.iter().map(String::len).sum(),
             Event::Write { asked: Action::Delete(ids), .. } => ids.len() * MACHINE_BYTES,
             Event::Launched(launches) => launches.len() * MACHINE_BYTES,
-            Event::Came(ids) | Event::Lost(ids) | Event::DeletesDropped(ids) => ids.len() * MACHINE_BYTES,
+            Event::Came(ids) | Event::Lost(ids) | Event::Down { ids, .. } | Event::DeletesDropped(ids) => {
+                ids.len() * MACHINE_BYTES
+            }
             _ => 0,
         };
         // The event holds most of the text once more.

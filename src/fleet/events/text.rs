@@ -22,6 +22,7 @@ impl fmt::Display for Event {
             }
             Self::Came(ids) => write!(f, "came without a request to this server: {}", machines(ids)),
             Self::Lost(ids) => write!(f, "lost without a request to this server: {}", machines(ids)),
+            Self::Down { ids, cause } => write!(f, "down after {cause}: {}", machines(ids)),
             Self::DeleteAbandoned { id, cause } => {
                 write!(f, "gave up deleting a machine that was answered OK, {}: {cause}", id.as_str())
             }

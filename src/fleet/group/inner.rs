@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::{reported::Reported, tally::Tally};
+use super::{outages::Outages, reported::Reported, tally::Tally};
 use crate::{
     cloud::{Activity, Cloud, CloudError, ErrorKind, GroupHandle, MAX_GROUP_SIZE, Observation, Reading},
     fleet::{
@@ -32,6 +32,9 @@ pub struct Inner {
     pub(super) last_call: CallId,
     /// It has a part in its entry's shared limits.
     pub(super) shares_limit: bool,
+    /// An increase is waiting for it to be read.
+    pub is_wanted: bool,
+    pub(super) outages: Outages,
     pub(super) tally: Tally,
     /// The warnings that have been reported.
     pub(super) warnings: Vec<String>,
@@ -67,6 +70,8 @@ impl Inner {
             calls: IndexMap::new(),
             last_call: 0,
             shares_limit: false,
+            is_wanted: false,
+            outages: Outages::default(),
             tally: Tally::default(),
             warnings: Vec::new(),
             failing: BTreeMap::new(),
@@ -79,6 +84,9 @@ impl Inner {
         match reading.and_then(|found| found.map(within_limits).transpose()) {
             Ok(Some(Observation { state, handle })) => {
                 self.handle = handle;
+                if let Some(list) = state.machines.as_ref().filter(|_| self.ledger.record.seen.listed <= Some(began)) {
+                    self.events.extend(self.outages.take_list(list, &mut self.ledger.record, now));
+                }
                 return self.ledger.observe(state, began, now);
             }
             Ok(None) if self.ledger.observe_gone(began, now) => self.events.push(Event::Gone),

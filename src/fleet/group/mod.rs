@@ -4,6 +4,7 @@ mod group;
 mod inner;
 mod membership;
 mod options;
+mod outages;
 mod outbox;
 mod reading;
 mod report;

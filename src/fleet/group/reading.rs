@@ -1,14 +1,22 @@
 //! How a read gets into a group, and the warnings that follow from it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{group::Group, inner::Inner};
 use crate::{
-    cloud::{Cloud, Reading, plain_text},
-    fleet::{events::Event, ledger::Basis},
+    cloud::{Bounds, Cloud, Reading, plain_text},
+    fleet::{
+        events::Event,
+        ledger::{Basis, Rules},
+        refusal::Refusal,
+        timing::within_patience,
+    },
 };
+
+/// For each group, since one odd input can cause thousands.
+const MOST_WARNINGS: usize = 30;
 
 /// Through which client a read went, and when it began.
 #[derive(Clone)]
@@ -24,6 +32,18 @@ impl ReadStart {
 }
 
 impl Group {
+    /// For an increase that comes after a takeover, before the round of reads has got to this group: has it read at
+    /// once, and waits a little for that. If it has grown meanwhile, the autoscaler has counted on too few machines.
+    pub async fn catch_up(self: &Arc<Self>, patience: Option<Duration>) -> Result<(), Refusal> {
+        if !self.inspect(|ledger, _| ledger.record.seen.is_outdated()) {
+            return Ok(());
+        }
+        let known = self.target();
+        self.update(|inner, _| inner.is_wanted = true);
+        timeout(within_patience(patience), self.until(|ledger| !ledger.record.seen.is_outdated())).await.ok();
+        if self.target() > known { Err(Refusal::HasGrown(self.target())) } else { Ok(()) }
+    }
+
     /// Takes in the answer to a read, unless the group has meanwhile moved to another client, or been dropped and ended.
     pub(in crate::fleet) fn take_reading(
         &self,
@@ -49,12 +69,21 @@ impl Group {
         let fallback = fallback.map(|why| format!("it grows by resize, not by launch: {why}"));
         let found = state.restrictions.in_words().into_iter().chain(inner.denied_launches()).chain(fallback);
         let found: Vec<_> =
-            found.chain(ledger.rules.overruled_by(state.bounds)).chain(self.options_warning(inner)).collect();
+            found.chain(overruled(ledger.rules, state.bounds)).chain(self.options_warning(inner)).collect();
         let warnings = (state.notes.warnings.iter().chain(&found).map(String::as_str))
             .chain(template.iter().flat_map(|template| &template.warnings).map(String::as_str));
-        let warnings: Vec<_> = warnings.map(plain_text).collect();
-        let new = warnings.iter().filter(|warning| !inner.warnings.contains(warning));
+        let mut warnings = warnings.map(plain_text);
+        let mut kept: Vec<_> = warnings.by_ref().take(MOST_WARNINGS).collect();
+        kept.extend(Some(warnings.count()).filter(|more| *more > 0).map(|more| format!("and {more} more warnings")));
+        let new = kept.iter().filter(|warning| !inner.warnings.contains(warning));
         inner.events.extend(new.cloned().map(Event::Warning));
-        inner.warnings = warnings;
+        inner.warnings = kept;
     }
+}
+
+/// Says so if a bound cannot be had as it was written.
+fn overruled(rules: Rules, cloud: Bounds) -> Option<String> {
+    let used = rules.narrow(cloud);
+    let differs = rules.min.is_some_and(|min| min != used.min) || rules.max.is_some_and(|max| max != used.max);
+    differs.then(|| format!("the min and max under overrides must be in order and within {cloud}, so {used} is used"))
 }

@@ -10,8 +10,9 @@ use crate::{
     cloud::{Bounds, CloudError, Failure, Growth, InstanceId, Size},
     fleet::{
         attention,
-        ledger::{Hold, Life, Listed, Phase, Standing, written_off},
+        ledger::{Hold, Life, Listed, Phase, Record, Standing, written_off},
         prices::settings::Hourly,
+        timing::{JOINED, NO_NODE},
     },
     node::Template,
 };
@@ -23,14 +24,17 @@ pub struct Census {
     pub creating: u32,
     pub failed: u32,
     pub deleting: u32,
+    pub down: u32,
     /// How many of all those are machines, not placeholders.
     pub machines: u32,
+    /// How many of the machines cost money.
+    pub billed: u32,
 }
 
 /// How a write that was right for its read can still have the cloud pick a machine to remove.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Race {
-    /// A terminate crosses the departure of its own machine.
+    /// A terminate crosses the eviction of its own machine.
     Terminate,
     /// A size crosses a change that no read could show.
     Size,
@@ -74,7 +78,7 @@ impl Group {
         let remarks = [
             paused.then(|| "paused under overrides".to_owned()),
             frozen.then(|| format!("frozen: its cloud has not been read for {} s", self.data_age().as_secs())),
-            outdated.then(|| "not growing until it has been read again".to_owned()),
+            outdated.then(|| "not read since this server took over, so an increase waits for that".to_owned()),
             hold.map(|hold| {
                 let place = hold.caused_by.as_ref().map(|other| format!(" (met by {other})")).unwrap_or_default();
                 format!("held until {} after {}{place}", hold.end(), hold.cause)
@@ -104,10 +108,13 @@ impl Group {
     }
 
     pub fn census(&self) -> Census {
-        let mut census = Census::default();
-        for instance in self.instances() {
+        let (mut census, inner) = (Census::default(), self.inner.lock());
+        for instance in inner.ledger.report().instances(Instant::now()) {
+            let is_down = inner.outages.cause(&instance.id).is_some();
             census.machines += u32::from(!instance.is_placeholder());
+            census.billed += u32::from(!instance.is_placeholder() && instance.failure.is_none() && !is_down);
             *match instance.phase {
+                Phase::Running if is_down => &mut census.down,
                 Phase::Running => &mut census.running,
                 Phase::Creating if instance.failure.is_none() => &mut census.creating,
                 Phase::Creating => &mut census.failed,
@@ -117,6 +124,25 @@ impl Group {
         census
     }
 
+    /// Why a machine that is listed has stopped running, if it has.
+    pub fn outage_of(&self, id: &InstanceId) -> Option<Failure> {
+        self.inner.lock().outages.cause(id).cloned()
+    }
+
+    /// How many running machines an autoscaler has long had no node for. It will terminate them, undrained.
+    pub fn machines_without_node(&self) -> u32 {
+        let (lead, is_listed) = (&self.shared.lead, self.is_listed());
+        let (is_watched, since) = (lead.last_loop().is_some_and(|at| at.elapsed() < JOINED / 2), lead.since());
+        let (inner, now) = (self.inner.lock(), Instant::now());
+        let Record { machines, deletes, .. } = &inner.ledger.record;
+        let unmatched = machines.listed.iter().filter(|(id, machine)| {
+            let is_overdue = machine.life.came.unwrap_or(self.found()).max(since) + NO_NODE <= now;
+            let is_up = machine.phase == Phase::Running && inner.outages.cause(id).is_none();
+            is_up && is_overdue && !machine.has_joined(now) && !deletes.contains(id)
+        });
+        if is_watched && is_listed { unmatched.count() as u32 } else { 0 }
+    }
+
     /// `None` for a placeholder.
     pub fn life_of(&self, id: &InstanceId) -> Option<Life> {
         self.inspect(|ledger, _| ledger.record.machines.get(id).map(|machine| machine.life.clone()))
@@ -124,7 +150,7 @@ impl Group {
 
     /// Whether the answer to one of our writes named the machine as one that it made.
     pub fn has_named(&self, id: &InstanceId) -> bool {
-        self.inspect(|ledger, _| ledger.record.machines.get(id).is_some_and(|machine| machine.is_announced))
+        self.inspect(|ledger, _| ledger.record.machines.get(id).is_some_and(|machine| machine.named_by.is_some()))
     }
 
     pub fn has_joined_node(&self) -> bool {

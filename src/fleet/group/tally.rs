@@ -20,6 +20,7 @@ pub struct Tally {
     pub holds: u64,
     pub abandoned_deletes: u64,
     pub lost: u64,
+    pub outages: u64,
     /// The sum, over the machines launched, of the time from request to running.
     pub launch_seconds: f64,
     launched: [u64; LAUNCH_SECONDS.len()],
@@ -39,6 +40,7 @@ impl Tally {
                 }
             }
             Event::Lost(ids) => self.lost += ids.len() as u64,
+            Event::Down { ids, .. } => self.outages += ids.len() as u64,
             Event::ReadFailed { read, .. } => *self.read_failures.entry(*read).or_default() += 1,
             Event::Held { .. } => self.holds += 1,
             Event::DeleteAbandoned { .. } => self.abandoned_deletes += 1,

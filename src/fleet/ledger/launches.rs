@@ -57,7 +57,7 @@ impl Launches {
     /// When each slot's time to be sent is up.
     pub fn deadline(&self, patience: Duration) -> impl Fn(&Slot) -> Instant + use<> {
         let from = self.clock_from;
-        move |slot| slot.asked.max(from).unwrap_or(slot.tried) + patience
+        move |slot| from.map_or(slot.waits_since, |from| from.max(slot.waits_since)) + patience
     }
 
     pub fn send(&mut self, write: RequestId, how_many: u32, now: Instant) {

@@ -67,8 +67,8 @@ pub struct Machine {
     pub failure: Option<Failure>,
     pub life: Life,
     pub origin: Option<Origin>,
-    /// The answer to a launch has named it.
-    pub is_announced: bool,
+    /// The launch whose answer has named it.
+    pub named_by: Option<RequestId>,
     /// Why it was not in the last list, if it was not.
     pub missing: Option<Missing>,
     /// The failure of the operation that was to make it. The cloud may yet take it away with no word of its own.
@@ -123,6 +123,10 @@ impl Machine {
         self.phase != Phase::Deleting
     }
 
+    pub fn may_have_gone(&self) -> bool {
+        matches!(self.missing, Some(Missing::Since(_)))
+    }
+
     pub fn has_joined(&self, now: Instant) -> bool {
         self.last_seen_as_node.is_some_and(|seen| now < seen + JOINED)
     }
@@ -145,7 +149,7 @@ impl Machine {
         let (had_failed, has_run) = (self.failure.is_some(), self.has_run || self.last_seen_as_node.is_some());
         (self.phase, self.failure) = match state {
             InstanceState::Creating => (Phase::Creating, None),
-            InstanceState::Running => (Phase::Running, None),
+            InstanceState::Running | InstanceState::Down(_) => (Phase::Running, None),
             InstanceState::Deleting => (Phase::Deleting, None),
             InstanceState::FailedUnlessItRan(_) if has_run => (Phase::Running, None),
             InstanceState::Failed(cause) | InstanceState::FailedUnlessItRan(cause) => (Phase::Creating, Some(cause)),
@@ -211,13 +215,19 @@ impl Machines {
     }
 
     /// Lists the machines that the answer to a launch has named, before any read may show them.
-    pub fn announce(&mut self, ids: &[InstanceId], mut origin: impl FnMut() -> Option<Origin>, now: Instant) {
+    pub fn announce(
+        &mut self,
+        by: RequestId,
+        ids: &[InstanceId],
+        mut fill: impl FnMut() -> Option<Origin>,
+        now: Instant,
+    ) {
         for id in ids {
             if !self.listed.contains_key(id) {
-                self.admit(id, Some(now), &mut origin);
+                self.admit(id, Some(now), &mut fill);
                 (self.listed[id].phase, self.listed[id].missing) = (Phase::Creating, Some(Missing::Since(now)));
             }
-            self.listed[id].is_announced = true;
+            self.listed[id].named_by = Some(by);
         }
         self.recount();
     }
@@ -290,7 +300,7 @@ impl Machines {
         let staying = || self.listed.values().filter(|machine| machine.is_staying());
         let hidden = staying().filter(|machine| machine.missing == Some(Missing::Unreadable)).count() as u32;
         self.staying = (staying().count() as u32).saturating_add(self.unreadable.saturating_sub(hidden));
-        self.in_question = staying().filter(|machine| machine.missing.is_some()).count() as u32 - hidden;
+        self.in_question = staying().filter(|machine| machine.may_have_gone()).count() as u32;
         self.newest = staying().filter(|it| it.failure.is_none()).filter_map(|machine| machine.new_since).max();
         self.failed = self.listed.iter().filter(|(_, it)| it.failure.is_some()).map(|(id, _)| id.clone()).collect();
     }

@@ -62,7 +62,7 @@ impl Record {
             });
         }
         let is_too_new = |machine: &Machine| {
-            let write = machine.origin.and_then(|origin| writes.get(origin.write?));
+            let write = machine.named_by.or_else(|| machine.origin?.write).and_then(|write| writes.get(write));
             write.is_some_and(|write| matches!(write.action, Action::Launch(_)) && !write.must_show_at(began))
         };
         let news = machines.update(list, is_too_new, |id| deletes.contains(id), began, now);
@@ -106,6 +106,7 @@ impl Record {
             gone.iter().for_each(|id| deletes.accept(id, None, read_lag, now));
             match unanswered {
                 _ if is_delete && left.is_empty() => {}
+                _ if left.iter().any(|id| self.machines.get(id).is_some_and(Machine::may_have_gone)) => continue,
                 Some((error, _)) if is_delete && (is_shown || delete_is_repeatable) => {
                     deletes.not_deleted(&left, &error, read_lag, now)
                 }
@@ -170,13 +171,14 @@ impl Record {
             (self.pace.growth, self.pace.obstacle) = Default::default();
         }
         if !accepted.created.is_empty() && accepted.operation.is_none() {
-            self.launches.clock_from = self.launches.clock_from.max(Some(now));
+            let deadline = self.launches.deadline(self.seen.habits().launch_time);
+            self.launches.slots.chosen(|slot| now < deadline(slot)).for_each(|slot| slot.waits_since = now);
         }
         for errors in accepted.not_created.chunk_by(|one, next| one == next) {
             self.not_created(write, errors.len() as u32, &errors[0], zone, now);
         }
         let slots = &mut self.launches.slots;
-        self.machines.announce(&accepted.created, || slots.fill(|slot| slot.stage == Stage::Sent(write)), now);
+        self.machines.announce(write, &accepted.created, || slots.fill(|slot| slot.stage == Stage::Sent(write)), now);
         self.launches.accept(write, zone, now);
     }
 

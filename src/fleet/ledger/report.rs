@@ -91,9 +91,6 @@ impl Report<'_> {
             max = self.target();
         } else if hold.is_some() && !all_or_nothing {
             max = max.min(self.target().saturating_sub(self.failed_instances(now)));
-        } else if outdated && !all_or_nothing {
-            // A group at its max is passed over at no cost, while a refused increase backs it off for minutes.
-            max = max.min(self.target());
         }
         if frozen || paused || seen.state.restrictions.against_shrinking().is_some() {
             min = self.target();

@@ -20,12 +20,4 @@ impl Rules {
         let max = self.max.map_or(cloud.max, |max| max.max(cloud.min).min(cloud.max));
         Bounds { min: self.min.unwrap_or(0).max(cloud.min).min(max), max }
     }
-
-    /// Says so if a bound cannot be had as it was written.
-    pub fn overruled_by(&self, cloud: Bounds) -> Option<String> {
-        let used = self.narrow(cloud);
-        let differs = self.min.is_some_and(|min| min != used.min) || self.max.is_some_and(|max| max != used.max);
-        differs
-            .then(|| format!("the min and max under overrides must be in order and within {cloud}, so {used} is used"))
-    }
 }

@@ -28,6 +28,8 @@ pub struct Slot {
     pub asked: Option<Instant>,
     /// Since when the cloud may have been trying to launch it.
     pub tried: Instant,
+    /// Its time to be sent runs from here. Each launch that succeeds in that time restarts it.
+    pub waits_since: Instant,
     pub requester: Option<RequesterId>,
     /// Its autoscaler went before the cloud had accepted it. It is dropped, unless the write that it is in lands.
     pub is_orphaned: bool,
@@ -111,9 +113,10 @@ impl Slots {
     }
 
     pub fn add(&mut self, stage: Stage, asked: Option<Instant>, now: Instant) -> &mut Slot {
-        let (id, tried, (is_orphaned, is_retired, is_filled)) =
-            (self.ids.take(), asked.unwrap_or(now), Default::default());
-        let slot = Slot { id, stage, failure: None, asked, tried, requester: None, is_orphaned, is_retired, is_filled };
+        let (id, tried, waits_since) = (self.ids.take(), asked.unwrap_or(now), now);
+        let (failure, requester, is_orphaned, is_retired, is_filled) = Default::default();
+        let slot =
+            Slot { id, stage, failure, asked, tried, waits_since, requester, is_orphaned, is_retired, is_filled };
         self.all.push_back_mut(slot)
     }
 

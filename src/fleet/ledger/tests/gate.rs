@@ -163,7 +163,7 @@ fn a_group_does_not_grow_until_a_read_has_begun_since_the_server_took_over() {
     case.wait(1);
     case.ledger.take_over(case.now, case.now);
     case.ledger.observe(naming(group(1, "a")), earlier, case.now);
-    assert_eq!((case.try_increase(1), case.bounds()), (Err(Refusal::Outdated), (0, 1)));
+    assert_eq!(case.try_increase(1), Err(Refusal::Outdated));
     case.read(naming(group(2, "a b")));
     assert_eq!((case.try_increase(1), case.bounds()), (Ok(()), (0, 50)));
 }

@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     cloud::{
-        Accepted, Activity, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, GroupHandle, GroupState, Habits, Idle,
-        Instance, InstanceId, InstanceState, Launch, Launching, Listing, Lowering, MachineList, Observation, Operation,
-        Order, Progress, Reading, Resize, Size, http::send_time,
+        Accepted, Activity, Bounds, Cloud, CloudError, ErrorKind, FailedLaunch, Found, GroupHandle, GroupState, Habits,
+        Idle, Instance, InstanceId, InstanceState, Launch, Launching, Listing, Lowering, MachineList, Observation,
+        Operation, Order, Progress, Reading, Resize, Size, http::send_time,
     },
     fleet::simulation::referee::SETTLED,
     node::{Quantity, Template, resource},
@@ -82,7 +82,7 @@ impl Model {
         world
     }
 
-    /// For a read that its client never got, because the listing that it was part of failed.
+    /// For when the listing that a read was part of has failed, which holds up every group.
     pub fn read_was_spoilt(&self, error: &CloudError) {
         self.world().referee.hindered(self.server, error.retry_after().unwrap_or_default());
         self.garbling.lock().whole_reads = 0;
@@ -283,9 +283,9 @@ impl Drop for Call<'_> {
 
 #[async_trait]
 impl Cloud for Model {
-    async fn list(&self, _: &Idle) -> Result<Listing, CloudError> {
-        let groups = self.read(self.name).await?.map(|observation| (self.name.to_owned(), Ok(observation)));
-        Ok(Listing { groups: groups.into_iter().collect(), ..Listing::default() })
+    async fn list(&self, _: &Idle, found: Found<'_>) -> Result<Listing, CloudError> {
+        self.read(self.name).await?.into_iter().for_each(|observation| found(self.name, Ok(observation)));
+        Ok(Listing::default())
     }
 
     async fn read(&self, _: &str) -> Reading {
