@@ -63,6 +63,33 @@ tests:
             exp_annotations:
               summary: "stays has wanted machines that it cannot launch for an hour. AWS suspends a group after a day"
 
+  - name: machines with no node fire in time, unless they are only slow to join
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_group_machines_without_node{group="foreign"}', values: 0x7 2x7}
+      - {series: 'outrigger_group_machines_without_node{group="slow"}', values: 0x8 1 0x5}
+    alert_rule_test:
+      - {alertname: OutriggerMachinesWithoutNode, eval_time: 9m}
+      - alertname: OutriggerMachinesWithoutNode
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, group: foreign}
+            exp_annotations:
+              summary: "Machines of foreign match no node, so the autoscaler is about to terminate them undrained"
+
+  - name: a GPU group without the label fires
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_group_lacks_gpu_label{group="bare"}', values: 1x9}
+      - {series: 'outrigger_group_lacks_gpu_label{group="marked"}', values: 0x9}
+    alert_rule_test:
+      - {alertname: OutriggerGpuLabelMissing, eval_time: 4m}
+      - alertname: OutriggerGpuLabelMissing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: bare}
+            exp_annotations: {summary: "bare has GPUs but not the GPU label, so one pod may buy several nodes"}
+
   - name: a refused file fires until it is mended
     interval: 1m
     input_series:

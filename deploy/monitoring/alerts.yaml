@@ -60,6 +60,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.group }} has no template, so it cannot grow from zero"
+      - alert: OutriggerMachinesWithoutNode
+        # They count after 8 minutes, and the autoscaler terminates them after 15.
+        expr: outrigger_group_machines_without_node > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Machines of {{ $labels.group }} match no node, so the autoscaler is about to terminate them undrained"
+      - alert: OutriggerGpuLabelMissing
+        expr: outrigger_group_lacks_gpu_label == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} has GPUs but not the GPU label, so one pod may buy several nodes"
       - alert: OutriggerGroupOftenHeld
         # Minutes held. An average would be high at once in a series that is young.
         expr: sum_over_time(outrigger_group_held[1h:1m]) > 9

@@ -18,6 +18,9 @@ const NEVER_JUDGED: [&str; 3] = [
     "the autoscaler's own back-off, cluster-wide limits, expander and --startup-taint flags",
 ];
 
+const UNMARKED: &str = "no scheduler has marked the pod as unschedulable, which the autoscaler waits for; see its \
+                        schedulerName and its PodScheduled condition";
+
 /// The default of the autoscaler's `--expendable-pods-priority-cutoff`.
 const PRIORITY_CUTOFF: i32 = -10;
 
@@ -48,6 +51,8 @@ struct Verdict {
     id: String,
     would_grow: bool,
     obstacles: Vec<Obstacle>,
+    /// Why it cannot be told, if there is no obstacle.
+    doubts: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -70,7 +75,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             obstacles.extend(pod.needs.misfits(&template).iter().map(of_misfit));
         }
         obstacles.extend(of_group(group));
-        groups.push(Verdict { id: group.id.clone(), would_grow: obstacles.is_empty(), obstacles });
+        if pod.has_resource_claims && group.running == 0 {
+            let message = "the pod has resource claims, and no template can offer their devices".into();
+            obstacles.push(Obstacle { kind: "claims", message });
+        }
+        let doubts = if obstacles.is_empty() { doubts(&pod, group) } else { Vec::new() };
+        let would_grow = obstacles.is_empty() && doubts.is_empty();
+        groups.push(Verdict { id: group.id.clone(), would_grow, obstacles, doubts });
     }
     let unread = listing
         .clouds
@@ -96,6 +107,8 @@ fn of_pod(pod: &manifest::Pod) -> Vec<Obstacle> {
              autoscaler has a lower --expendable-pods-priority-cutoff"
         )
     };
+    let nominated = |node| format!("the pod is nominated to {node}, so the autoscaler counts it as placed");
+    let has_ended = matches!(pod.phase.as_deref(), Some("Succeeded" | "Failed"));
     let found = [
         (
             "scheduled",
@@ -105,9 +118,22 @@ fn of_pod(pod: &manifest::Pod) -> Vec<Obstacle> {
             "gated",
             pod.has_scheduling_gates.then(|| "the pod has scheduling gates, for which the autoscaler waits".into()),
         ),
+        ("nominated", pod.nominated_node.as_ref().map(nominated)),
+        ("ended", pod.phase.as_ref().filter(|_| has_ended).map(|phase| format!("the pod's phase is {phase}"))),
+        ("deleted", pod.is_being_deleted.then(|| "the pod is being deleted".into())),
+        ("daemon-set", pod.is_of_daemon_set.then(|| "the autoscaler grows nothing for a DaemonSet's pod".into())),
         ("priority", pod.priority.filter(|priority| *priority < PRIORITY_CUTOFF).map(expendable)),
     ];
     found.into_iter().filter_map(|(kind, message)| Some(Obstacle { kind, message: message? })).collect()
+}
+
+/// What only the autoscaler can judge.
+fn doubts(pod: &manifest::Pod, group: &ops::Group) -> Vec<String> {
+    let unmarked = (pod.phase.is_some() && !pod.is_unschedulable).then(|| UNMARKED.to_owned());
+    let no_template =
+        group.no_template.iter().map(|cause| format!("it goes by its nodes, and has no template: {cause}"));
+    let rules = pod.other_rules.iter().map(|rule| format!("it depends on the pod's {rule}"));
+    unmarked.into_iter().chain(no_template).chain(rules).collect()
 }
 
 fn of_misfit(misfit: &Misfit) -> Obstacle {
@@ -126,12 +152,7 @@ fn of_group(group: &ops::Group) -> Vec<Obstacle> {
         let cause = hold.cause.as_ref().map(|it| format!("{}: {}", it.code, it.message)).unwrap_or_default();
         format!("held until {} because {} met {cause}; `outrigger release` lifts that", hold.until, hold.caused_by)
     };
-    let no_template = |cause| match group.running {
-        0 => format!("it has no template to grow from zero by: {cause}"),
-        _ => {
-            format!("it has no template, so only the autoscaler can tell from its nodes whether the pod fits: {cause}")
-        }
-    };
+    let no_template = |cause| format!("it has no template to grow from zero by: {cause}");
     let is_full = group.target >= group.configured_max && group.pinned.is_none();
     let mut found = vec![
         ("max", is_full.then(|| format!("its target is {} and its max is {}", group.target, group.configured_max))),
@@ -145,7 +166,7 @@ fn of_group(group: &ops::Group) -> Vec<Obstacle> {
     if group.target >= group.max && found.iter().all(|(_, message)| message.is_none()) {
         found.push(("restricted", Some(group.note.clone().unwrap_or_else(|| "it has no room at present".into()))));
     }
-    found.push(("no-template", group.no_template.as_ref().map(no_template)));
+    found.push(("no-template", group.no_template.as_ref().filter(|_| group.running == 0).map(no_template)));
     found.into_iter().filter_map(|(kind, message)| Some(Obstacle { kind, message: message? })).collect()
 }
 
@@ -153,12 +174,16 @@ fn render(Explanation { pod, requests, groups, notes, not_judged }: &Explanation
     let requests = if requests.is_empty() { "nothing".to_owned() } else { requests.join(", ") };
     let line = |indent: &str, text: &str| format!("{indent}{}\n", plain_text(text));
     let mut text = line("", &format!("{pod} requests {requests}")) + "\n";
-    for Verdict { id, would_grow, obstacles } in groups {
-        text += &line("", &format!("{id}: {}", if *would_grow { "would be grown" } else { "no" }));
+    for Verdict { id, would_grow, obstacles, doubts } in groups {
+        let otherwise = if obstacles.is_empty() { "cannot tell" } else { "no" };
+        text += &line("", &format!("{id}: {}", if *would_grow { "would be grown" } else { otherwise }));
+        text.extend(doubts.iter().map(|doubt| line("  ", doubt)));
         text.extend(obstacles.iter().map(|it| line("  ", &format!("{}: {}", it.kind, it.message))));
     }
     let willing = groups.iter().filter(|group| group.would_grow).count();
-    text += &format!("\n{willing} of {} would be grown\n", output::plural(groups.len(), "group"));
+    let doubtful = Some(groups.iter().filter(|group| !group.doubts.is_empty()).count()).filter(|count| *count > 0);
+    let doubtful = doubtful.map(|count| format!(", and {count} may be")).unwrap_or_default();
+    text += &format!("\n{willing} of {} would be grown{doubtful}\n", output::plural(groups.len(), "group"));
     text.extend(notes.iter().map(|note| line("note: ", note)));
     text += "not judged:\n";
     text.extend(not_judged.iter().map(|rule| line("  ", rule)));

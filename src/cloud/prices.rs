@@ -14,6 +14,12 @@ pub struct PriceList {
     pub life: Duration,
 }
 
+impl PriceList {
+    pub fn has(&self, product: &Product) -> bool {
+        self.quotes.iter().any(|quote| quote.product == *product)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Quote {
     pub product: Product,

@@ -57,7 +57,7 @@ enum Unranked {
 }
 
 impl Fleet {
-    /// Keeps the best in each currency. A candidate with no price is kept only if none has one.
+    /// Keeps the best in each currency. A candidate that only lacks a price may be cheaper still, so it is kept too.
     pub fn choose(&self, candidates: &[Candidate]) -> Choice {
         let (rates, mut by_currency, mut unranked) = (self.pod_rates(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for candidate in candidates {
@@ -71,6 +71,7 @@ impl Fleet {
             return self.abstain(unranked);
         }
 
+        unranked.retain(|(_, cause)| !matches!(cause, Unranked::NoNodes | Unranked::NoPrice(NoPrice::NotSold(_))));
         let mut groups = Vec::new();
         for (currency, mut ranked) in by_currency {
             ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -85,6 +86,7 @@ impl Fleet {
             let winner = GroupId::new(None, &winner.group);
             self.events().record(Some(&winner), Event::Chose { bids, ranked: ranked.len(), currency, unpriced });
         }
+        groups.extend(unranked.into_iter().map(|(group, _)| group));
         Choice { groups, is_by_price: true }
     }
 

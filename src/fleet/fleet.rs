@@ -1,6 +1,6 @@
 //! All groups of all clouds, and what is asked of them as a whole.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::{join, join_all, select_all};
 use parking_lot::Mutex;
@@ -51,6 +51,7 @@ impl Fleet {
             lead: Lead::new(startup_wait),
             launched: Mutex::default(),
             autoscaler_defaults: Mutex::default(),
+            outdated_targets: Mutex::default(),
             told_gpu_label: Mutex::default(),
             reported_unpriced: Mutex::default(),
         });
@@ -140,14 +141,16 @@ impl Fleet {
         refresh::tried(&self.sources(), &self.shared, &self.directory).await;
     }
 
-    /// The reads that a group will need, and that its cloud denies. One group stands for each entry.
+    /// The reads that a group will need, and that its cloud denies. The first and last group stand for an
+    /// entry, since regional and zonal ones sort apart.
     pub async fn denied_reads(&self, source: &Arc<Source>) -> Vec<CloudError> {
-        let Some(group) = self.groups().into_iter().find(|it| Arc::ptr_eq(it.source(), source)) else {
-            return Vec::new();
-        };
-        let mut errors = guarded(async { Ok(group.handle().try_reads().await) }).await.unwrap_or_default();
-        errors.retain(|error| error.kind == ErrorKind::Denied);
-        errors
+        let own: Vec<_> = self.groups().into_iter().filter(|group| Arc::ptr_eq(group.source(), source)).collect();
+        let mut denials = BTreeMap::new();
+        for group in own.first().into_iter().chain(own.iter().skip(1).next_back()) {
+            let errors = guarded(async { Ok(group.handle().try_reads().await) }).await.unwrap_or_default();
+            denials.extend(errors.into_iter().filter(|it| it.kind == ErrorKind::Denied).map(|it| (it.to_string(), it)));
+        }
+        denials.into_values().collect()
     }
 
     /// Begins one of the autoscaler's loops. Waits a little, and no longer than `patience`, for news that would
@@ -155,17 +158,20 @@ impl Fleet {
     pub async fn refresh(&self, autoscaler: &Requester, patience: Option<Duration>) {
         if autoscaler.begins_loop() {
             self.shared.lead.autoscaler_came();
+            self.note_gpu_label_of(autoscaler);
         }
         let launched = std::mem::take(&mut *self.shared.launched.lock());
         let launched: Vec<_> = launched.iter().filter_map(|id| self.group(id)).collect();
         let outdated = if self.shared.lead.loop_began() { self.take_over() } else { Vec::new() };
-        if launched.is_empty() && outdated.is_empty() {
-            return;
-        }
         let answered =
             join_all(launched.iter().map(|group| group.until(|ledger| !ledger.record.launches.is_growing())));
         let read = join_all(outdated.iter().map(|group| group.until(|ledger| !ledger.record.seen.is_outdated())));
         timeout(timing::within_patience(patience), join(answered, read)).await.ok();
+
+        let earlier = std::mem::take(&mut *self.shared.outdated_targets.lock());
+        let groups = earlier.keys().filter_map(|id| self.group(id)).chain(outdated);
+        let groups = groups.filter(|group| group.inspect(|ledger, _| ledger.record.seen.is_outdated()));
+        *self.shared.outdated_targets.lock() = groups.map(|group| (group.id().clone(), group.target())).collect();
     }
 
     /// Takes in that a connection has closed. If it was an autoscaler's, what it asked for and we have not sent is

@@ -1,7 +1,7 @@
 //! The one label by which the autoscaler knows a GPU node before its GPUs show. Without it, a new node looks ready and
 //! useless, and the autoscaler buys more for the same pod.
 
-use super::{fleet::Fleet, group::Group, prices::rates::Size};
+use super::{fleet::Fleet, group::Group, prices::rates::Size, requester::Requester};
 use crate::node::Template;
 
 fn has_gpus(template: &Template) -> bool {
@@ -25,13 +25,18 @@ impl Fleet {
         policy.gpu_label.as_deref().or(found).or(usual.clone().next()).unwrap_or_default().to_owned()
     }
 
-    /// An autoscaler asks only when it starts, so what it was told stays in force.
-    pub fn tell_gpu_label(&self, is_writer: bool) -> String {
+    /// An autoscaler asks only once, before or after its first `Refresh`, so what it was told stays in force.
+    pub fn tell_gpu_label(&self, requester: &Requester) -> String {
         let label = self.best_gpu_label();
-        if is_writer {
-            *self.shared.told_gpu_label.lock() = Some(label.clone());
-        }
+        *requester.gpu_label.lock() = Some(label.clone());
+        self.note_gpu_label_of(requester);
         label
+    }
+
+    pub(super) fn note_gpu_label_of(&self, requester: &Requester) {
+        if let Some(label) = requester.gpu_label.lock().clone().filter(|_| requester.is_autoscaler()) {
+            *self.shared.told_gpu_label.lock() = Some(label);
+        }
     }
 
     pub fn gpu_label(&self) -> String {

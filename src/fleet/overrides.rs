@@ -12,7 +12,7 @@ use crate::node::{
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Override {
-    /// A group's id, in which `*` stands for any text.
+    /// A group's id, in which `*` stands for any text, and `\*` for itself.
     pub group: String,
     #[serde(default, deserialize_with = "label::deserialize_labels")]
     labels: Labels,
@@ -36,7 +36,9 @@ pub struct Override {
 
 impl Override {
     pub fn matches(&self, id: &str) -> bool {
-        let mut parts = self.group.split('*');
+        // No id has a NUL, so that can stand in for a star that means itself.
+        let (pattern, id) = (self.group.replace("\\*", "\0"), id.replace('*', "\0"));
+        let mut parts = pattern.split('*');
         let Some(mut rest) = id.strip_prefix(parts.next().unwrap_or_default()) else { return false };
         let Some(last) = parts.next_back() else { return rest.is_empty() };
         for part in parts {
@@ -89,5 +91,11 @@ mod tests {
         for (pattern, id) in [("a", "ab"), ("a", "eu/a"), ("a.", "ab"), ("ab*bc", "abc"), ("a*b*c", "ac")] {
             assert!(!matches(pattern, id), "{pattern} {id}");
         }
+    }
+
+    #[test]
+    fn a_star_after_a_backslash_means_itself() {
+        let pattern = Override { group: r"a\*-*".into(), ..Override::default() };
+        assert_eq!(["a*-1", "a*-*", "ab-1"].map(|id| pattern.matches(id)), [true, true, false]);
     }
 }

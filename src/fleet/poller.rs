@@ -182,12 +182,17 @@ impl Poller {
     /// The entry has new settings, under which the same name may be another group, in another account or region.
     fn carry_over(&self, group: &Arc<Group>, observation: Observation, start: &ReadStart) {
         if group.inspect(|ledger, _| ledger.record.seen.state.resource == observation.state.resource) {
-            if group.move_to(&start.cloud) {
+            let has_returned = group.move_to(&start.cloud);
+            if has_returned {
                 self.report_found(group, &observation.state);
                 self.roster.lock().arrivals.push(group.clone());
             }
             apply(group, Ok(Some(observation)), start);
             group.templates.rebuild();
+            // It is in the directory already, so it must not wait for the round's end to hear of others' writes.
+            if has_returned {
+                self.publish();
+            }
         } else {
             group.drop_from_service();
             if group.end_if_finished() || group.is_gone() {

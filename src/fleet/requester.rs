@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
+use parking_lot::Mutex;
+
 use super::ledger::RequesterId;
 
 /// One connection to the server. It is taken for an autoscaler's once it has called `Refresh`, which grpcurl and our
@@ -10,12 +12,19 @@ pub struct Requester {
     id: RequesterId,
     is_autoscaler: AtomicBool,
     has_hung_up: AtomicBool,
+    /// What it was told, if it has asked.
+    pub(super) gpu_label: Mutex<Option<String>>,
 }
 
 impl Default for Requester {
     fn default() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT.fetch_add(1, SeqCst), is_autoscaler: false.into(), has_hung_up: false.into() }
+        Self {
+            id: NEXT.fetch_add(1, SeqCst),
+            is_autoscaler: false.into(),
+            has_hung_up: false.into(),
+            gpu_label: Mutex::default(),
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! What all parts of one fleet have in common.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -18,6 +21,8 @@ pub struct Shared {
     pub launched: Mutex<BTreeSet<GroupId>>,
     /// From the last time that the autoscaler asked for the options of a group that has some.
     pub autoscaler_defaults: Mutex<Option<AutoscalerDefaults>>,
+    /// The groups that this loop of the autoscaler began with no fresh read of, and their targets then.
+    pub outdated_targets: Mutex<BTreeMap<GroupId, u32>>,
     pub told_gpu_label: Mutex<Option<String>>,
     /// The causes of missing prices that have been reported.
     pub reported_unpriced: Mutex<BTreeSet<String>>,

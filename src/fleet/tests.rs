@@ -1,7 +1,14 @@
 //! The fleet's timing, on a paused clock.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
+use async_trait::async_trait;
 use prometheus_client::registry::Registry;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -10,7 +17,7 @@ use super::{
     tasks::Tasks,
     *,
 };
-use crate::cloud::{Cloud, CloudError, Context, ErrorKind, Meter, Settings, sim};
+use crate::cloud::{Cloud, CloudError, Context, ErrorKind, Found, Idle, Listing, Meter, Reading, Settings, sim};
 
 /// The first cloud has no prefix, and the others are `c1`, `c2` and so on.
 fn start_fleet(
@@ -459,4 +466,76 @@ async fn groups_that_share_a_limit_stay_under_it_together() {
     assert_eq!(maxes(), [1, 0]);
     sleep(seconds(600)).await;
     assert_eq!(maxes(), [2, 3]);
+}
+
+/// A cloud whose listing never gets further than its first `listed` groups, from its `hangs_from`th round on.
+struct Hanging {
+    cloud: Arc<dyn Cloud>,
+    listed: usize,
+    hangs_from: u32,
+    rounds: AtomicU32,
+}
+
+#[async_trait]
+impl Cloud for Hanging {
+    async fn list(&self, idle: &Idle, found: Found<'_>) -> Result<Listing, CloudError> {
+        if self.rounds.fetch_add(1, Relaxed) < self.hangs_from {
+            return self.cloud.list(idle, found).await;
+        }
+        for name in ["m", "n"].into_iter().take(self.listed) {
+            found(name, self.cloud.read(name).await.transpose().unwrap());
+        }
+        std::future::pending().await
+    }
+
+    async fn read(&self, group: &str) -> Reading {
+        self.cloud.read(group).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_hangs_keeps_no_other_group_from_growing_after_a_start() {
+    let cloud = sim("{groups: [{name: m, max: 5}, {name: n, max: 5}]}");
+    let cloud = Hanging { cloud, listed: 1, hangs_from: 0, rounds: 0.into() };
+    let (began, fleet) = (Instant::now(), start_fleet([Arc::new(cloud) as _], seconds(180), seconds(0), 1));
+    fleet.ready().await;
+    assert_eq!((began.elapsed().as_secs(), fleet.groups().len()), (30, 1));
+    assert_eq!(fleet.group("m").unwrap().increase(&anyone(), 1), Ok(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_takeover_a_wanted_group_is_read_at_once_and_grows_unless_the_last_server_grew_it() {
+    let grown = Err(Refusal::HasGrown(4));
+    for (size, is_read_meanwhile, outcome) in [(2, false, Ok(())), (4, false, grown.clone()), (4, true, grown)] {
+        let model = Model::new(Kind::Named, 0, 2, 1);
+        let cloud = Hanging { cloud: Arc::new(model.clone()), listed: 0, hangs_from: 1, rounds: 0.into() };
+        let fleet = start_fleet([Arc::new(cloud) as _], seconds(180), seconds(0), 1);
+        sleep(seconds(10)).await;
+        model.world().resize_externally(size);
+        refresh(&fleet, None).await;
+        let (began, group) = (Instant::now(), fleet.group("m").unwrap());
+        assert_eq!(group.standing().bounds.max, 30);
+        if is_read_meanwhile {
+            group.update(|inner, _| inner.is_wanted = true);
+            group.until(|ledger| !ledger.record.seen.is_outdated()).await;
+        }
+        assert_eq!(group.catch_up(None).await.and_then(|()| group.increase(&anyone(), 1)), outcome);
+        assert_eq!(began.elapsed().as_secs(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_the_autoscaler_has_no_node_for_is_reported_before_it_is_terminated() {
+    let (_model, fleet, group) = serve(Kind::Named, 2, Faults::default()).await;
+    let (autoscaler, matched, mut counts) = (anyone(), group.instances()[0].id.clone(), Vec::new());
+    for _ in 0..60 {
+        fleet.refresh(&autoscaler, None).await;
+        fleet.group_for_node(&autoscaler, &matched, "n1").unwrap();
+        counts.push(group.machines_without_node());
+        sleep(seconds(10)).await;
+    }
+    assert_eq!([counts[47], counts[49]], [0, 1]);
+    // A standby hears of no nodes at all.
+    sleep(seconds(180)).await;
+    assert_eq!(group.machines_without_node(), 0);
 }

@@ -76,6 +76,9 @@ pub const PRICE_WATCH: Duration = Duration::from_secs(1);
 /// Live prices last as long as their cloud says, within these bounds.
 pub const PRICE_LIFE: RangeInclusive<Duration> = Duration::from_mins(1)..=Duration::from_hours(24);
 
+/// An answer that lacks some of the prices may have been a bad moment, so they are asked for again after this long.
+pub const PARTIAL_PRICE_LIFE: Duration = Duration::from_mins(15);
+
 /// The longest that readiness waits for slow clouds once one has been read.
 pub const FIRST_READS: Duration = Duration::from_secs(30);
 

@@ -12,6 +12,7 @@ use tonic::{
 use super::{
     MAX_MESSAGE_BYTES, k8s,
     ops::{self, operator_client::OperatorClient},
+    tls::{VERSION_1, is_version_1},
 };
 use crate::{cloud::plain_text, net::Address, text_file};
 
@@ -30,6 +31,7 @@ pub type NodeDocument = Value;
 pub struct Client {
     address: String,
     rpc: OperatorClient<Channel>,
+    has_answered: bool,
 }
 
 impl Client {
@@ -44,9 +46,11 @@ impl Client {
         let mut endpoint =
             Endpoint::from_shared(uri).with_context(|| format!("{address:?} is not HOST:PORT or unix:PATH"))?;
         if let Some(tls) = tls {
+            let cert = text_file::read(&tls.cert)?;
+            ensure!(!is_version_1(&cert), "{}: {VERSION_1}", tls.cert.display());
             let mut config = ClientTlsConfig::new()
                 .ca_certificate(Certificate::from_pem(text_file::read(&tls.ca)?))
-                .identity(Identity::from_pem(text_file::read(&tls.cert)?, text_file::read(&tls.key)?));
+                .identity(Identity::from_pem(cert, text_file::read(&tls.key)?));
             if let Some(name) = tls.server_name {
                 config = config.domain_name(name);
             }
@@ -55,7 +59,7 @@ impl Client {
         let channel = endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect().await;
         let channel = channel.map_err(|error| anyhow!("cannot reach {address}: {}", anyhow!(error).root_cause()))?;
         let rpc = OperatorClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Ok(Self { address: address.to_owned(), rpc })
+        Ok(Self { address: address.to_owned(), rpc, has_answered: false })
     }
 
     pub async fn groups(&mut self) -> anyhow::Result<ops::ListGroupsResponse> {
@@ -82,17 +86,18 @@ impl Client {
     pub async fn events(
         &mut self,
         request: ops::ListEventsRequest,
-        mut take: impl FnMut(ops::Event) -> anyhow::Result<()>,
+        mut take: impl AsyncFnMut(ops::Event) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let reply = self.rpc.list_events(request).await;
         let mut events = self.take(reply)?;
         while let Some(event) = events.message().await.map_err(|status| self.explain(status))? {
-            take(event)?;
+            take(event).await?;
         }
         Ok(())
     }
 
-    fn take<T>(&self, reply: Result<Response<T>, Status>) -> anyhow::Result<T> {
+    fn take<T>(&mut self, reply: Result<Response<T>, Status>) -> anyhow::Result<T> {
+        self.has_answered |= reply.is_ok();
         reply.map(Response::into_inner).map_err(|status| self.explain(status))
     }
 
@@ -101,7 +106,8 @@ impl Client {
             // The server did not say this; the connection broke.
             Some(_) => {
                 let cause = anyhow!(status).root_cause().to_string();
-                anyhow!("{} gave no answer: {cause}. If it uses TLS, check the --tls flags", self.address)
+                let advice = if self.has_answered { "" } else { ". If it uses TLS, check the --tls flags" };
+                anyhow!("{} gave no answer: {cause}{advice}", self.address)
             }
             None if status.code() == Code::Unimplemented => {
                 anyhow!("{} has no operator service; use the command from the server's own release", self.address)

@@ -27,7 +27,7 @@ use tracing::warn;
 use super::{
     caller::{Caller, Writers},
     ping_answers::PingAnswers,
-    tls::Tls,
+    tls::{Tls, VERSION_1},
 };
 use crate::net::{self, Listener, MAX_SILENCE, Newest};
 
@@ -39,6 +39,9 @@ const MAX_HANDSHAKES: usize = 128;
 
 /// The length of the fixed text with which every HTTP/2 client begins.
 const PREFACE_BYTES: usize = 24;
+
+/// An HTTP/2 frame that resets a stream as malformed: what comes before the stream's number, and what comes after.
+const MALFORMED: ([u8; 5], [u8; 4]) = ([0, 0, 4, 3, 0], [0, 0, 0, 1]);
 
 type Socket = Either<UnixStream, Either<TcpStream, Box<TlsStream<TcpStream>>>>;
 
@@ -117,7 +120,9 @@ impl Acceptor {
                         this.admit(caller, Either::Right(Either::Right(Box::new(stream))));
                     }
                     Err(error) => {
-                        let cause = format!("the TLS handshake failed: {error}");
+                        let error = error.to_string();
+                        let cause = if error.contains("UnsupportedCertVersion") { VERSION_1 } else { &error };
+                        let cause = format!("the TLS handshake failed: {cause}");
                         this.connections.refuse("handshake", &peer.to_string(), &cause);
                     }
                 }
@@ -131,9 +136,12 @@ impl Acceptor {
             return self.connections.refuse("limit", &caller.name, &cause);
         };
         let preface = Some(Preface { missing: PREFACE_BYTES, deadline: Box::pin(sleep(MAX_SILENCE)) });
+        let may_send_path = matches!(socket, Either::Left(_));
         let (socket, caller, connections) = (BufWriter::new(socket), Arc::new(caller), self.connections.clone());
         let ping_answers = PingAnswers::new();
-        self.admitted.send(Connection { socket, ping_answers, caller, preface, connections, _slot: slot }).ok();
+        self.admitted
+            .send(Connection { socket, ping_answers, caller, preface, may_send_path, connections, _slot: slot })
+            .ok();
     }
 }
 
@@ -143,6 +151,8 @@ pub struct Connection {
     ping_answers: PingAnswers,
     caller: Arc<Caller>,
     preface: Option<Preface>,
+    /// Over a socket, some clients give its path as the authority. That is logged once.
+    may_send_path: bool,
     connections: Arc<Connections>,
     _slot: OwnedSemaphorePermit,
 }
@@ -206,7 +216,14 @@ impl AsyncWrite for Connection {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { socket, ping_answers, .. } = &mut *self;
+        let Self { socket, ping_answers, caller, may_send_path, .. } = &mut *self;
+        let is_reset = |frame: &[u8]| frame.starts_with(&MALFORMED.0) && frame.ends_with(&MALFORMED.1);
+        // The HTTP/2 library refuses such a call before any code of ours sees it.
+        if *may_send_path && socket.buffer().last_chunk::<13>().is_some_and(|frame| is_reset(frame)) {
+            *may_send_path = false;
+            let advice = "if its authority is the socket's path, set the channel's grpc.default_authority to localhost";
+            warn!(peer = caller.name, advice, "reset a call with malformed headers");
+        }
         if ping_answers.poll_due(context, socket.buffer()).is_pending() {
             // TLS may still have the end of an earlier reply.
             ready!(Pin::new(socket.get_mut()).poll_flush(context))?;

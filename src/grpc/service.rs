@@ -80,7 +80,7 @@ impl CloudProvider for Service {
     }
 
     async fn gpu_label(&self, request: Request<proto::GpuLabelRequest>) -> Answer<proto::GpuLabelResponse> {
-        let label = self.fleet.tell_gpu_label(Caller::of(&request)?.is_writer());
+        let label = self.fleet.tell_gpu_label(&Caller::of(&request)?.requester);
         Ok(Response::new(proto::GpuLabelResponse { label }))
     }
 

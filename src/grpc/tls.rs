@@ -28,6 +28,14 @@ use crate::text_file;
 /// The files are read by path rather than watched, since Kubernetes changes a Secret by swapping a symlink.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(5);
 
+pub(super) const VERSION_1: &str = "the certificate is of X.509 version 1, as openssl makes one that has no extensions; \
+                                    issue it again with one, such as extendedKeyUsage";
+
+pub(super) fn is_version_1(pem: &str) -> bool {
+    let Ok((_, pem)) = x509_parser::pem::parse_x509_pem(pem.as_bytes()) else { return false };
+    pem.parse_x509().is_ok_and(|certificate| certificate.version() == x509_parser::x509::X509Version::V1)
+}
+
 pub struct TlsFiles {
     pub cert: PathBuf,
     pub key: PathBuf,

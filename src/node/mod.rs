@@ -29,4 +29,4 @@ pub use requests::{InitContainer, PodResources, Requirements};
 pub use resource::Resources;
 pub use selector::{Requirement, Term};
 pub use taint::{Effect, Taint};
-pub use template::{Gap, Machine, Offering, Product, Template};
+pub use template::{Gap, Machine, Mix, Offering, Pick, Product, Template};

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexSet;
+
 use super::{
     label,
     options::Options,
@@ -24,8 +26,9 @@ pub struct Template {
     pub allocatable: Resources,
     pub options: Options,
     pub spot: bool,
-    /// Each machine type that the group may launch, as far as that is known.
+    /// Each machine type that the group may launch next, in each market, as far as that is known. In the group's order.
     pub products: Vec<Product>,
+    pub mix: Mix,
     /// Where it may launch them, as the zone label spells it. Empty if the group names no zone.
     pub zones: BTreeSet<String>,
     /// `None` if it is not known, or if the group has a reservation, placement group or dedicated host, whose
@@ -35,6 +38,33 @@ pub struct Template {
     pub warnings: Vec<String>,
     /// The look-ups that failed while it was built.
     pub gaps: Vec<Gap>,
+}
+
+/// How the cloud chooses among a group's products.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Mix {
+    /// How many in a hundred are on demand, if it has products in both markets.
+    pub on_demand_percent: u32,
+    pub on_demand: Pick,
+    pub spot: Pick,
+}
+
+/// Which type the cloud tries first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Pick {
+    #[default]
+    Any,
+    First,
+    Cheapest,
+}
+
+impl Mix {
+    /// Whether each of its markets is spot.
+    pub fn markets(self) -> impl Iterator<Item = bool> {
+        [(self.on_demand_percent > 0, false), (self.on_demand_percent < 100, true)]
+            .into_iter()
+            .filter_map(|(is_used, spot)| is_used.then_some(spot))
+    }
 }
 
 /// A look-up that failed, and so left something out of a template.
@@ -49,7 +79,7 @@ pub struct Gap {
 }
 
 /// One kind of machine, with all that its price depends on but the zone.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Product {
     /// As the cloud spells it.
     pub machine_type: String,
@@ -61,6 +91,8 @@ pub struct Product {
     pub memory: Quantity,
     /// How many of each model, by the cloud's name for it.
     pub gpus: BTreeMap<String, u32>,
+    /// How many of those are not part of the machine type.
+    pub attached_gpus: u32,
     /// Only where it is billed apart from the machine type.
     pub local_ssd_gib: u32,
 }
@@ -110,7 +142,7 @@ impl Template {
         if self.products.is_empty() {
             return self.label(label::INSTANCE_TYPE).into_iter().collect();
         }
-        self.products.iter().map(|product| product.machine_type.as_str()).collect()
+        self.products.iter().map(|product| product.machine_type.as_str()).collect::<IndexSet<_>>().into_iter().collect()
     }
 
     pub fn set_label(&mut self, key: &str, value: &str) {
@@ -143,15 +175,20 @@ impl Template {
         }
     }
 
-    /// Lets what a user declared win over what was computed.
+    /// Lets what a user declared win over what was computed. Huge pages come off memory, as on a node.
     pub fn apply(&mut self, patch: &Patch) {
         self.labels.extend(patch.labels.clone());
         for taint in &patch.taints {
             self.set_taint(taint.clone());
         }
-        for (name, amount) in &patch.resources {
+        // Declared memory is what pods can have, so it goes last.
+        let (pages, others): (Vec<_>, Vec<_>) = patch.resources.iter().partition(|it| resource::is_huge_pages(it.0));
+        for (name, amount) in pages {
+            let before = self.capacity.get(name).copied().unwrap_or_default();
+            self.reserve(resource::MEMORY, amount.saturating_sub(before));
             self.set_resource(name, *amount);
         }
+        others.into_iter().for_each(|(name, amount)| self.set_resource(name, *amount));
         self.options = patch.options.or(self.options);
     }
 }

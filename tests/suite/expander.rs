@@ -50,13 +50,13 @@ async fn it_keeps_the_cheapest_and_those_within_the_margin_and_tells_of_the_rest
         assert_eq!(expander.calls(outcome).await, 0.0);
     }
     let options = one_of_each(&["large", "dear", "near", "unpriced", "small", "unknown"]);
-    assert_eq!(expander.best(options).await.unwrap(), ["near", "small"]);
+    assert_eq!(expander.best(options).await.unwrap(), ["near", "small", "unknown", "unpriced"]);
     assert_eq!(
         expander.server.event("small", "chose", "").await["text"],
         "chose small, 1 node for 1 pod at 0.1000 USD an hour; \
          also kept near, 1 node for 1 pod at 0.1020 USD an hour (+2.0%); \
          not dear, 1 node for 1 pod at 0.1040 USD an hour (+4.0%); \
-         not large, 1 node for 1 pod at 0.3500 USD an hour (+250.0%); passed over 2 with no price"
+         not large, 1 node for 1 pod at 0.3500 USD an hour (+250.0%); also kept 2 with no price"
     );
     assert_eq!(expander.calls("chose").await, 1.0);
     assert_eq!(expander.server.metric("outrigger_expander_duration_seconds_count", &[]).await, Some(1.0));

@@ -184,7 +184,7 @@ async fn a_zone_that_does_not_sell_a_type_has_no_price_and_is_the_last_to_be_cho
 }
 
 #[tokio::test]
-async fn a_group_of_several_types_or_zones_costs_the_mean_of_those_that_have_a_price() {
+async fn a_group_of_several_types_or_zones_costs_the_mean_of_the_smallest_that_have_a_price() {
     let aws = aws().await;
     aws.edit(|account| {
         account.group("a").zones = ["a", "b", "c"].map(|zone| format!("{REGION}{zone}")).into();
@@ -194,8 +194,8 @@ async fn a_group_of_several_types_or_zones_costs_the_mean_of_those_that_have_a_p
     let mut config = json!({"clouds": [aws.entry()], "prices": {"live": true}});
     let server = Server::start(&config, &aws.env()).await;
     until_live(&server, "a", (0.0625 + 0.03125) / 2.0).await;
-    until_live(&server, "on-demand", (0.096 + 0.192) / 2.0).await;
-    config["prices"]["machineTypes"] = json!({"m5.xlarge": {"onDemand": 0.1}});
+    until_live(&server, "on-demand", 0.096).await;
+    config["prices"]["machineTypes"] = json!({"m5a.large": {"onDemand": 0.1}});
     server.reconfigure(&config.to_string()).await;
     assert_eq!(price(&server, "on-demand", "mixed").await, Some((0.096 + 0.1) / 2.0));
 }

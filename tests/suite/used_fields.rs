@@ -19,20 +19,23 @@ const BACKENDS: [(&str, &[(&str, &str)], &str); 3] = [
     (
         "aws",
         &[("aws-sdk-autoscaling", "src/types"), ("aws-sdk-ec2", "src/types"), ("aws-sdk-eks", "src/types")],
-        "accelerators bytes capacity_reservation_preference capacity_reservation_target code context effect end \
-         endpoint external_id id instance_types max memory_mib message min overrides process_name region remove \
-         resources role_arn settings source start time unit url v_cpu_count values version weight",
+        "accelerators bytes capacity_reservation_preference capacity_reservation_target code context disks effect \
+         end endpoint external_id id launch_template_id launch_template_name launch_template_specification max \
+         memory_mib message min options overrides principal process_name region remove resource resources role_arn \
+         settings size source start suspension_reason time type unit url v_cpu_count version weight",
     ),
     (
         "azure",
         &[("azure_mgmt_compute", "src")],
-        "count identity kind memory min mode operation origin provider region size source status tags",
+        "count display identity kind max memory min mode operation origin provider region resource resources size \
+         source state status tag tags version",
     ),
     (
         "gce",
         &[("google-cloud-compute-v1", "src/model.rs")],
-        "body count cpus family headers host kind location machine_types max memory min next operations project rank \
-         region scope service size source units warnings",
+        "body count cpus data details endpoint expire_time family headers host id kind location max memory min next \
+         nodes operations prefix project rank reason region scope service size source state suspended units url \
+         warnings",
     ),
 ];
 
@@ -40,6 +43,8 @@ const BACKENDS: [(&str, &[(&str, &str)], &str); 3] = [
 fn source(path: &Path) -> String {
     match fs::read_dir(path) {
         Ok(entries) => entries.map(|entry| source(&entry.unwrap().path())).collect(),
+        // It reads only the parts of a field that is kept whole.
+        Err(_) if path.ends_with("requirements.rs") => String::new(),
         Err(_) => fs::read_to_string(path).unwrap().split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned(),
     }
 }
@@ -55,7 +60,9 @@ fn words_in(pattern: &str, text: &str) -> Names {
 /// The SDK's fields that the code reads, by a dot or by a pattern, and that no `fields!` in it names.
 fn unnamed(code: &str, of_sdk: &Names) -> Names {
     let code = Regex::new(r#""(?s:[^"\\]|\\.)*"|'"'|//.*"#).unwrap().replace_all(code, "");
-    let plain = |name: &str| name.replace('_', "").to_lowercase();
+    // EC2 spells a list `networkInterfaceSet`, and its SDK `network_interfaces`.
+    let plain =
+        |name: &str| name.replace('_', "").to_lowercase().trim_end_matches("set").trim_end_matches('s').to_owned();
     let named: Names = words_in(r"fields!\(([^)]*)\)", &code).iter().map(|name| plain(name)).collect();
     // A method that takes arguments builds a request.
     let calls = Regex::new(r"\.\w+\(\s*[^)\s]").unwrap();

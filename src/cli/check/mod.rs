@@ -48,7 +48,7 @@ pub async fn run(args: &Args, stderr: &Arc<Queue>) -> anyhow::Result<()> {
         config.validate()?;
     } else {
         let fleet = one_off::survey(&config, Duration::ZERO).await?;
-        survey::describe(&fleet, &config, &mut report);
+        survey::describe(&fleet, &config, &mut report).await;
         nodes.inspect(|nodes| real_nodes::compare(&fleet, nodes, &args.ignore, &mut report));
     }
     let text = text::render(&report)?;

@@ -14,8 +14,8 @@ use crate::{
     node::label,
 };
 
-pub fn describe(fleet: &Fleet, config: &Config, report: &mut Report) {
-    let all = fleet.all_groups();
+pub async fn describe(fleet: &Fleet, config: &Config, report: &mut Report) {
+    let (all, gpu_label) = (fleet.all_groups(), fleet.gpu_label());
     for source in &fleet.sources() {
         let (name, health) = (source.name(), source.health());
         let own = || all.iter().filter(|group| Arc::ptr_eq(group.source(), source));
@@ -26,8 +26,12 @@ pub fn describe(fleet: &Fleet, config: &Config, report: &mut Report) {
             report.add(Problem, Some(name), group.as_deref(), &message);
         }
         health.problems.iter().for_each(|problem| report.add(Problem, Some(name), None, problem));
+        for error in fleet.denied_reads(source).await {
+            let message = format!("{name} denies a read that removing a node or seeing a failed launch needs: {error}");
+            report.add(Problem, Some(name), None, &message);
+        }
         for group in own() {
-            for (severity, message) in findings(group, config) {
+            for (severity, message) in findings(group, config, &gpu_label) {
                 report.add(severity, Some(name), Some(group.id()), &message);
             }
         }
@@ -75,7 +79,7 @@ fn summary(group: &Group) -> report::Group {
     }
 }
 
-fn findings(group: &Group, config: &Config) -> Vec<(Severity, String)> {
+fn findings(group: &Group, config: &Config, gpu_label: &str) -> Vec<(Severity, String)> {
     let (id, unfit, mut found) = (group.id(), group.unfit(), Vec::new());
     if let Some(rival) = group.rival() {
         let message = format!("{id} is also claimed by the entry {rival}, so neither serves it; narrow one of them");
@@ -84,13 +88,13 @@ fn findings(group: &Group, config: &Config) -> Vec<(Severity, String)> {
     if let Some(cause) = &unfit {
         found.push((Problem, format!("{id} is pinned at its size: {}", cause.message())));
     }
+    found.extend(group.lacks_gpu_label(gpu_label).map(|cause| (Problem, format!("{id}: {cause}"))));
     match (group.template(), group.price()) {
         (Err(error), _) => {
             found.push((Problem, format!("{id} has no template, so it cannot grow from zero: {}", advise(&error))));
         }
         (_, Err(cause)) if config.policy.prices.is_some() => {
-            found
-                .push((Warning, format!("{id} has no price, so our expander prefers any group that has one: {cause}")));
+            found.push((Warning, format!("{id} has no price, so our expander cannot rank it: {cause}")));
         }
         _ => {}
     }

@@ -47,8 +47,21 @@ const IDENTITY_MARKS: [&str; 3] = ["aadpodidbinding", "azure.workload.identity/u
 const MOVED_FLAGS: [&str; 5] = ["cloud-provider", "cloud-config", "nodes", "node-group-auto-discovery", "regional"];
 
 pub fn steps(autoscaler: &Autoscaler, entry: &Entry) -> Vec<String> {
-    let parts = [identity, variables, volumes, flags, balancing, limits];
+    let parts = [needed, identity, variables, volumes, flags, balancing, limits];
     parts.into_iter().flat_map(|part| part(autoscaler, entry)).collect()
+}
+
+/// What the server cannot start without, and the input does not give.
+fn needed(_: &Autoscaler, entry: &Entry) -> Vec<String> {
+    let (keys, otherwise): (&[_], _) = match entry.provider.as_str() {
+        "aws" => (&["region"], "AWS_REGION or instance metadata"),
+        "azure" if !entry.keys.contains_key("cloudConfig") => {
+            (&["subscriptionId", "resourceGroup"], "ARM_SUBSCRIPTION_ID and ARM_RESOURCE_GROUP")
+        }
+        _ => return Vec::new(),
+    };
+    let missing = keys.iter().copied().filter(|key| !entry.keys.contains_key(key));
+    Vec::from_iter(naming(&format!("Needed: unless Outrigger gets them from {otherwise}, add to the entry:"), missing))
 }
 
 fn identity(Autoscaler { pod, .. }: &Autoscaler, _: &Entry) -> Vec<String> {

@@ -1,13 +1,12 @@
 //! Finds the autoscaler's container, and works out its command line.
 
-use anyhow::{Context, bail};
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{ConfigMap, Container, EnvFromSource, EnvVar, PodTemplateSpec, VolumeMount},
-};
+use anyhow::{Context, bail, ensure};
+use k8s_openapi::api::core::v1::{ConfigMap, Container, EnvFromSource, EnvVar, PodTemplateSpec, VolumeMount};
 
 use super::{flags::Flags, shell, variables::Variables};
 use crate::cli::manifest::{Manifest, Object};
+
+const WORKLOADS: [&str; 5] = ["Deployment", "DaemonSet", "StatefulSet", "ReplicaSet", "Pod"];
 
 pub struct Autoscaler {
     /// Its kind and name.
@@ -22,15 +21,28 @@ pub struct Autoscaler {
 
 impl Autoscaler {
     pub fn find(manifest: &Manifest) -> anyhow::Result<Self> {
-        let (origin, deployments, mut found) = (&manifest.origin, manifest.some("Deployment")?, Vec::new());
+        let (origin, mut found) = (&manifest.origin, Vec::new());
+        ensure!(
+            !manifest.has_no_kind(),
+            "{origin} holds nothing with a kind. If these are a chart's values, give what `helm template` makes of them, \
+             or what `kubectl get deployment NAME -o yaml` prints"
+        );
+        let mut deployments: Vec<_> = WORKLOADS.iter().flat_map(|kind| manifest.all(kind)).collect();
+        if deployments.is_empty() {
+            deployments = manifest.some("Deployment")?;
+        }
         for deployment in &deployments {
-            let pod = deployment.typed::<Deployment>().context(origin.clone())?.spec.unwrap_or_default().template;
+            let pod = deployment.pod_template().context(origin.clone())?;
             let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
             let container = containers.max_by_key(|it| likeness(it)).filter(|it| likeness(it) > 0).cloned();
             found.extend(container.map(|container| (*deployment, container, pod)));
         }
         let best = found.iter().map(|(_, container, _)| likeness(container)).max();
         found.retain(|(_, container, _)| Some(likeness(container)) == best);
+        // A Deployment's ReplicaSets and pods are no further autoscalers.
+        if found.iter().any(|(object, ..)| !object.has_owner()) {
+            found.retain(|(object, ..)| !object.has_owner());
+        }
         let names = |objects: Vec<&Object>| objects.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         match <[_; 1]>::try_from(found) {
             Ok([(deployment, container, pod)]) => {

@@ -23,7 +23,7 @@ use crate::{cloud::plain_text, config::Config};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The autoscaler's Deployment, as kubectl or `helm template` prints it; - is standard input
+    /// The autoscaler's Deployment or other workload, as kubectl or `helm template` prints it; - is standard input
     file: PathBuf,
 }
 

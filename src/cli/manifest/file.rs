@@ -5,6 +5,10 @@
 use std::{collections::BTreeSet, fmt, fs::File, io, path::Path};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use k8s_openapi::api::{
+    apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
+    core::v1::{Pod, PodTemplateSpec},
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, error::Category};
 use serde_saphyr::Error as YamlError;
@@ -42,20 +46,27 @@ pub struct Object {
 }
 
 #[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Metadata {
     name: Option<String>,
     #[serde(default)]
     namespace: Value,
     #[serde(default)]
     labels: Value,
+    #[serde(default)]
+    owner_references: Value,
+    #[serde(default)]
+    deletion_timestamp: Value,
 }
 
 #[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     capacity: Value,
     allocatable: Value,
     conditions: Value,
+    phase: Value,
+    nominated_node_name: Value,
 }
 
 impl Manifest {
@@ -80,6 +91,11 @@ impl Manifest {
         self.objects.iter().filter(move |object| object.kind.as_deref() == Some(kind))
     }
 
+    /// Whether it is something else altogether, such as a chart's values.
+    pub fn has_no_kind(&self) -> bool {
+        !self.objects.is_empty() && self.objects.iter().all(|object| object.kind.is_none())
+    }
+
     /// The objects of a kind, of which there must be some.
     pub fn some(&self, kind: &str) -> anyhow::Result<Vec<&Object>> {
         let (origin, found) = (&self.origin, Vec::from_iter(self.all(kind)));
@@ -100,6 +116,10 @@ impl Object {
         self.metadata.as_ref().and_then(|metadata| metadata.name.as_deref()).unwrap_or("(unnamed)")
     }
 
+    pub fn has_owner(&self) -> bool {
+        self.metadata.as_ref().is_some_and(|metadata| !metadata.owner_references[0].is_null())
+    }
+
     pub fn namespace(&self) -> Option<&Value> {
         self.metadata.as_ref().map(|metadata| &metadata.namespace).filter(|it| !it.is_null() && *it != "")
     }
@@ -111,8 +131,26 @@ impl Object {
         serde_path_to_error::deserialize(value).map_err(|error| {
             let cause = error.inner().to_string();
             // What comes before this quotes the value.
-            let cause = cause.rsplit_once(", expected ").map_or(cause.clone(), |(_, it)| format!("expected {it}"));
+            let cause = match cause.rsplit_once(", expected ") {
+                Some((_, "i32" | "i64")) => "expected a whole number, without quotes".to_owned(),
+                Some((_, "a boolean")) => "expected true or false, without quotes".to_owned(),
+                Some((_, expected)) => format!("expected {expected}"),
+                None => cause,
+            };
             anyhow!("{}", plain_text(&format!("{self}: {}: {cause}", error.path())))
+        })
+    }
+
+    /// The pod that it is, or that it runs.
+    pub fn pod_template(&self) -> anyhow::Result<PodTemplateSpec> {
+        Ok(match self.kind.as_deref() {
+            Some("Pod") => self
+                .typed::<Pod>()
+                .map(|Pod { metadata, spec, .. }| PodTemplateSpec { metadata: Some(metadata), spec })?,
+            Some("DaemonSet") => self.typed::<DaemonSet>()?.spec.unwrap_or_default().template,
+            Some("StatefulSet") => self.typed::<StatefulSet>()?.spec.unwrap_or_default().template,
+            Some("ReplicaSet") => self.typed::<ReplicaSet>()?.spec.and_then(|spec| spec.template).unwrap_or_default(),
+            _ => self.typed::<Deployment>()?.spec.unwrap_or_default().template,
         })
     }
 
@@ -158,6 +196,11 @@ fn parse(text: &str, origin: &str) -> anyhow::Result<Vec<Object>> {
         _ => return parse_yaml(text, origin),
     };
     as_json.or_else(|error| {
+        // YAML would take a comment for part of the next key.
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default().as_bytes();
+        if matches!(line.get(error.column().saturating_sub(1)..), Some([b'/', b'/' | b'*', ..])) {
+            bail!("{origin}, line {}: JSON has no comments; take this one out", error.line());
+        }
         let cause = match error.classify() {
             Category::Eof => "it ends too soon".to_owned(),
             Category::Syntax => format!("column {} is not valid JSON", error.column()),

@@ -29,6 +29,15 @@ pub struct Pod {
     pub name: String,
     /// The node that it already has.
     pub node: Option<String>,
+    /// Where the scheduler is making room for it.
+    pub nominated_node: Option<String>,
+    /// Not set for a pod that has yet to be created.
+    pub phase: Option<String>,
+    /// The scheduler has marked it as fitting no node.
+    pub is_unschedulable: bool,
+    pub is_being_deleted: bool,
+    pub is_of_daemon_set: bool,
+    pub has_resource_claims: bool,
     pub priority: Option<i32>,
     pub has_scheduling_gates: bool,
     pub needs: Needs,
@@ -40,7 +49,9 @@ pub fn pod(path: &Path) -> anyhow::Result<Pod> {
     let manifest = Manifest::read(path)?;
     let (origin, pods) = (&manifest.origin, manifest.some("Pod")?);
     let [object] = pods[..] else { bail!("{origin} holds {} pods; give one", pods.len()) };
-    let (spec, whole) = (object.typed::<k8s::Pod>().context(origin.clone())?.spec.unwrap_or_default(), object.spec());
+    let k8s::Pod { metadata, spec, status } = object.typed().context(origin.clone())?;
+    let (spec, status, whole) = (spec.unwrap_or_default(), status.unwrap_or_default(), object.spec());
+    let is_mark = |it: &k8s::PodCondition| it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable");
     ensure!(!spec.containers.is_empty(), "{origin}: {object} has no spec.containers");
     // Kubernetes' types pass over a key that they do not know, and these two are easily misspelt.
     let keys = whole["affinity"]["nodeAffinity"].as_object().into_iter().flat_map(|it| it.keys());
@@ -53,6 +64,12 @@ pub fn pod(path: &Path) -> anyhow::Result<Pod> {
     Ok(Pod {
         name: object.name().to_owned(),
         node: spec.node_name.clone().filter(|name| !name.is_empty()),
+        nominated_node: status.nominated_node_name.filter(|name| !name.is_empty()),
+        is_unschedulable: status.conditions.iter().flatten().any(is_mark),
+        phase: status.phase,
+        is_being_deleted: metadata.deletion_timestamp.is_some(),
+        is_of_daemon_set: metadata.owner_references.iter().flatten().any(|owner| owner.kind == "DaemonSet"),
+        has_resource_claims: has(whole, "resourceClaims/*"),
         priority: spec.priority,
         has_scheduling_gates: has(whole, "schedulingGates/*"),
         other_rules: OTHER_RULES.iter().filter(|(path, _)| has(whole, path)).map(|(_, words)| *words).collect(),

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::bail;
+use tokio::task::spawn_blocking;
 
 use crate::{
     cli::output::{self, Format},
@@ -31,14 +32,15 @@ pub async fn run(Args { group, follow, probe }: Args) -> anyhow::Result<()> {
     if !follow {
         let mut events = Vec::new();
         client
-            .events(request, |event| {
+            .events(request, async |event| {
                 events.push(event);
                 Ok(())
             })
             .await?;
         return output::show(&events, format, |events| events.iter().map(line).collect());
     }
-    match client.events(request, |event| show_one(&event, format)).await {
+    // A reader that pauses must not keep us from answering the server's pings.
+    match client.events(request, async |event| spawn_blocking(move || show_one(&event, format)).await?).await {
         Ok(()) => bail!("the server has stopped"),
         // A reader such as `head` has had enough.
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::ensure;
+use serde_json::Value;
 use tokio::{
     signal::unix::Signal,
     task::{block_in_place, spawn_blocking},
@@ -17,13 +18,17 @@ use tracing::{info, warn};
 use crate::{
     cli::clouds,
     cloud::{Meter, plain_text},
-    config::Config,
+    config::{Config, yaml},
     fleet::{Entry, Event, Fleet},
     text_file,
 };
 
 /// The file is read by its path rather than watched, since Kubernetes changes a ConfigMap by swapping a symlink.
 const READ_EVERY: Duration = Duration::from_secs(1);
+
+/// Half of a file that is being written may be valid, and would drop groups or lift a pause. So a file that lacks
+/// something which the one in use has must have been the same in this many reads, and any other in two.
+const STEADY_READS: u32 = 6;
 
 /// A refused file is tried again after this many reads, in case the fault was in a file that it names.
 const RETRY_AFTER_READS: u32 = 30;
@@ -57,23 +62,27 @@ impl Loaded {
             }
             return;
         };
-        let (mut tried, mut seen, mut reads): (Contents, Contents, _) = (Ok(text.clone()), Ok(text), 0_u32);
+        let (mut tried, mut seen): (Contents, Contents) = (Ok(text.clone()), Ok(text.clone()));
+        let (mut in_use, mut reads, mut alike) = (text, 0_u32, 0_u32);
         loop {
             let is_asked = timeout(READ_EVERY, hangups.recv()).await.is_ok();
             if is_asked {
                 info!(signal = "SIGHUP", "reading the configuration again");
             }
             let latest = contents(path.clone()).await;
-            // Half of a file that is being written may be valid, and would drop the groups in the other half.
-            let is_steady = std::mem::replace(&mut seen, latest) == seen;
+            alike = if std::mem::replace(&mut seen, latest) == seen { alike.saturating_add(1) } else { 1 };
             let (is_new, refusal) = (seen != tried, fleet.events().reloads().refusal);
+            let removes = || is_new && seen.as_ref().is_ok_and(|text| removes_any(&in_use, text));
+            let is_steady = alike >= STEADY_READS || (alike >= 2 && !removes());
             reads = reads.saturating_add(1);
             if !(is_asked || is_steady && (is_new || (refusal.is_some() && reads >= RETRY_AFTER_READS))) {
                 continue;
             }
             (tried, reads) = (seen.clone(), 0);
             let result = seen.clone().and_then(|text| {
-                block_in_place(|| self.apply(&text, &path, &fleet)).map_err(|error| format!("{error:#}"))
+                block_in_place(|| self.apply(&text, &path, &fleet)).map_err(|error| format!("{error:#}"))?;
+                in_use = text;
+                Ok(())
             });
             if let Err(cause) = result.map_err(|cause| plain_text(&cause))
                 && (is_asked || is_new || refusal.as_ref() != Some(&cause))
@@ -91,6 +100,24 @@ impl Loaded {
         (self.config, self.entries) = (config, entries);
         Ok(())
     }
+}
+
+fn removes_any(old: &str, new: &str) -> bool {
+    fn lacks(old: &Value, new: &Value) -> bool {
+        match old {
+            Value::Object(keys) => keys.iter().any(|(key, old)| lacks(old, &new[key])),
+            Value::Array(items) => items.iter().enumerate().any(|(index, old)| lacks(old, &new[index])),
+            // A cut can also fall inside a value.
+            _ => {
+                let [old, new] =
+                    [old, new].map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+                old != new && (new == "null" || old.starts_with(&new))
+            }
+        }
+    }
+    let [old, new] =
+        [old, new].map(|text| serde_saphyr::from_str_with_options(text, yaml::options_with_room(text.len())));
+    matches!((old, new), (Ok(old), Ok(new)) if lacks(&old, &new))
 }
 
 /// `block_in_place` would move the clouds' work to another thread each time, and the allocator keeps memory for each.

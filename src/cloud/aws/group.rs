@@ -13,6 +13,8 @@ use crate::{
     node::Template,
 };
 
+const NO_INSTANCE: &str = "i-00000000000000000";
+
 pub struct Group {
     pub account: Arc<Account>,
     pub name: String,
@@ -38,6 +40,12 @@ impl GroupHandle for Group {
 
     fn sizer(&self) -> Option<&dyn Resize> {
         Some(self)
+    }
+
+    async fn try_reads(&self) -> Vec<CloudError> {
+        let client = &self.account.client;
+        let look_up = client.memberships(&[NO_INSTANCE.to_owned()]).await;
+        look_up.err().into_iter().chain(client.activities(&self.name).await.err()).collect()
     }
 
     fn quiet(&self) -> Quiet {

@@ -86,10 +86,12 @@ impl Settings for Config {
         let inherited = CloudConfig::load(self.cloud_config.as_deref())?;
         let realm = setting(&self.cloud, &inherited, Key::CLOUD)?.unwrap_or(Realm::PUBLIC);
         refuse_unsupported(&inherited, realm)?;
+        let file = self.cloud_config.as_ref().map(|path| format!(" ({} is empty, or lacks it)", path.display()));
+        let file = file.unwrap_or_default();
         let subscription = setting(&self.subscription_id, &inherited, Key::SUBSCRIPTION)?
-            .with_context(|| format!("no subscription is given: set {}", Key::SUBSCRIPTION))?;
+            .with_context(|| format!("no subscription is given: set {}{file}", Key::SUBSCRIPTION))?;
         let resource_group = setting(&self.resource_group, &inherited, Key::RESOURCE_GROUP)?
-            .with_context(|| format!("no resource group is given: set {}", Key::RESOURCE_GROUP))?;
+            .with_context(|| format!("no resource group is given: set {}{file}", Key::RESOURCE_GROUP))?;
         let Endpoint(endpoint) = self.endpoint.clone().map_or_else(|| realm.resource_manager.parse(), Ok)?;
 
         let http = rest::client().build().context("cannot set up HTTPS")?;

@@ -46,6 +46,10 @@ impl GroupHandle for Group {
             .await
     }
 
+    async fn try_reads(&self) -> Vec<CloudError> {
+        Vec::from_iter(self.client.operation(&self.facts.link.location, "operation-0").await.err())
+    }
+
     fn quiet(&self) -> Quiet {
         self.client.quiet(self.facts.base_name.is_none())
     }

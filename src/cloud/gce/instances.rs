@@ -101,11 +101,15 @@ mod tests {
     #[test]
     fn the_current_action_says_whether_a_vm_is_coming_going_or_staying() {
         let failed = InstanceState::Failed(Failure::new(FailureKind::Limit, "QUOTA_EXCEEDED", "m"));
+        let down = Failure::new(FailureKind::Other, "NotRunning", "the VM is stopped or suspended");
         let attempt = json!({"errors": {"errors": [{"code": "QUOTA_EXCEEDED", "message": "m"}]}});
         for (actions, state) in [
             (&["CREATING", "CREATING_WITHOUT_RETRIES", "RECREATING"][..], failed),
             (&["DELETING", "ABANDONING"], InstanceState::Deleting),
-            (&["NONE", "VERIFYING", "RESTARTING", "STOPPING", "SUSPENDING", "NEW_NEXT_YEAR"], InstanceState::Running),
+            (
+                &["NONE", "VERIFYING", "RESTARTING", "STOPPING", "SUSPENDING", "NEW_NEXT_YEAR"],
+                InstanceState::Down(down),
+            ),
         ] {
             for action in actions {
                 let instance = json!({"currentAction": action, "instanceStatus": "TERMINATED", "lastAttempt": attempt});

@@ -10,6 +10,7 @@ use std::{
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use tokio::sync::Semaphore;
 
 use crate::cloud::{
     error::{CloudError, ErrorKind, LONGEST_RETRY_AFTER},
@@ -21,6 +22,12 @@ pub const DOCUMENT_BYTES: usize = 32 << 20;
 
 /// For an error or a token.
 pub const SHORT_BYTES: usize = 1 << 20;
+
+/// What replies have above this size comes out of one budget for all clouds, so that memory has a bound however many
+/// are read at once. None waits for room, or one that stalls would hold up the others.
+const FREE_BYTES: usize = 256 << 10;
+const BUDGET_MIB: usize = 96;
+static BUDGET: Semaphore = Semaphore::const_new(BUDGET_MIB << 20);
 
 const MOST_PAGES: usize = 200;
 
@@ -42,14 +49,26 @@ pub async fn read<B>(body: B, most_bytes: usize) -> Result<Bytes, CloudError>
 where
     B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
 {
+    read_within(&BUDGET, body, most_bytes).await
+}
+
+async fn read_within<B>(budget: &Semaphore, body: B, most_bytes: usize) -> Result<Bytes, CloudError>
+where
+    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
+{
+    let no_room = |_| malformed(&format!("the replies that are being read come to more than {BUDGET_MIB} MiB"));
     let too_large = || malformed(&format!("the reply is larger than {} MiB", most_bytes >> 20));
     let declared = usize::try_from(body.size_hint().lower()).ok().filter(|declared| *declared <= most_bytes);
     let (mut whole, mut body) = (Vec::with_capacity(declared.ok_or_else(too_large)?), pin!(body));
+    let mut room = budget.try_acquire_many(0).map_err(no_room)?;
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| CloudError::caused_by(ErrorKind::Unknown, "NoAnswer", &*error.into()))?;
         let chunk = frame.into_data().unwrap_or_default();
         if whole.len() + chunk.len() > most_bytes {
             return Err(too_large());
+        }
+        if whole.len() + chunk.len() > FREE_BYTES {
+            room.merge(budget.try_acquire_many(chunk.len() as u32).map_err(no_room)?);
         }
         whole.extend_from_slice(&chunk);
     }
@@ -93,6 +112,7 @@ pub fn retry_after<'a>(header: impl Fn(&'static str) -> Option<&'a str>) -> Opti
 
 #[cfg(test)]
 mod tests {
+    use futures::{FutureExt, StreamExt};
     use std::convert::Infallible;
 
     use http_body_util::{Full, StreamBody};
@@ -136,5 +156,20 @@ mod tests {
             let header = |name| Some(if name == "date" { "Sun, 06 Nov 1994 08:50:00 GMT" } else { text });
             assert_eq!(retry_after(header), seconds.map(Duration::from_secs), "{text}");
         }
+    }
+
+    #[tokio::test]
+    async fn large_replies_share_a_budget_and_small_ones_need_none() {
+        let (budget, large) = (Semaphore::new(3 << 20), || Bytes::from(vec![0; 2 << 20]));
+        let frame = Ok::<_, std::io::Error>(hyper::body::Frame::data(large()));
+        let stalling =
+            http_body_util::StreamBody::new(futures::stream::iter([frame]).chain(futures::stream::pending()));
+        let mut stalled = Box::pin(read_within(&budget, stalling, DOCUMENT_BYTES));
+        assert!((&mut stalled).now_or_never().is_none());
+        let is_read =
+            async |bytes| read_within(&budget, http_body_util::Full::new(bytes), DOCUMENT_BYTES).await.is_ok();
+        assert_eq!([is_read(large()).await, is_read("ok".into()).await], [false, true]);
+        drop(stalled);
+        assert!(is_read(large()).await);
     }
 }

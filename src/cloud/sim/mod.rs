@@ -40,7 +40,8 @@ impl Settings for Config {
     fn validate(&self) -> anyhow::Result<()> {
         let keeps_size = self.keeps_size != Some(false);
         ensure!(keeps_size || self.grow_by != Some(GrowBy::Resize), "growBy: resize needs keepsSize: true");
-        let is_plain = self.launch_time.is_zero() && self.read_lag.is_zero() && self.parallel.is_none();
+        let is_plain =
+            self.launch_time.is_zero() && self.read_lag.is_zero() && self.parallel.is_none_or(|writes| writes == 1);
         ensure!(is_plain || !keeps_size, "launchTime, readLag and parallel need keepsSize: false");
         ensure!(self.parallel != Some(0), "parallel must be at least 1");
         ensure!(self.launch_time.max(self.read_lag) <= Duration::from_hours(1), "launchTime or readLag is above 1h");

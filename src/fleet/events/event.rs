@@ -120,7 +120,7 @@ pub enum Event {
         bids: Vec<Bid>,
         ranked: usize,
         currency: String,
-        /// How many options it passed over.
+        /// How many options it kept because they have no price.
         unpriced: usize,
     },
     /// The expander had no price for any option, and this is why for the first.

@@ -117,7 +117,7 @@ fn write_choice(
         write!(f, "; {} more ranked no better", ranked - bids.len())?;
     }
     if unpriced > 0 {
-        write!(f, "; passed over {unpriced} with no price")?;
+        write!(f, "; also kept {unpriced} with no price")?;
     }
     Ok(())
 }

@@ -35,13 +35,12 @@ impl Group {
     /// For an increase that comes after a takeover, before the round of reads has got to this group: has it read at
     /// once, and waits a little for that. If it has grown meanwhile, the autoscaler has counted on too few machines.
     pub async fn catch_up(self: &Arc<Self>, patience: Option<Duration>) -> Result<(), Refusal> {
-        if !self.inspect(|ledger, _| ledger.record.seen.is_outdated()) {
-            return Ok(());
-        }
-        let known = self.target();
+        let counted_on = self.shared.outdated_targets.lock().remove(&self.id);
+        let is_outdated = self.inspect(|ledger, _| ledger.record.seen.is_outdated());
+        let Some(counted_on) = counted_on.or_else(|| is_outdated.then(|| self.target())) else { return Ok(()) };
         self.update(|inner, _| inner.is_wanted = true);
         timeout(within_patience(patience), self.until(|ledger| !ledger.record.seen.is_outdated())).await.ok();
-        if self.target() > known { Err(Refusal::HasGrown(self.target())) } else { Ok(()) }
+        if self.target() > counted_on { Err(Refusal::HasGrown(self.target())) } else { Ok(()) }
     }
 
     /// Takes in the answer to a read, unless the group has meanwhile moved to another client, or been dropped and ended.

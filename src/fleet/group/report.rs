@@ -136,9 +136,10 @@ impl Group {
         let (inner, now) = (self.inner.lock(), Instant::now());
         let Record { machines, deletes, .. } = &inner.ledger.record;
         let unmatched = machines.listed.iter().filter(|(id, machine)| {
-            let is_overdue = machine.life.came.unwrap_or(self.found()).max(since) + NO_NODE <= now;
+            let is_overdue =
+                machine.last_seen_as_node.max(machine.life.came).unwrap_or(self.found()).max(since) + NO_NODE <= now;
             let is_up = machine.phase == Phase::Running && inner.outages.cause(id).is_none();
-            is_up && is_overdue && !machine.has_joined(now) && !deletes.contains(id)
+            is_up && is_overdue && !deletes.contains(id)
         });
         if is_watched && is_listed { unmatched.count() as u32 } else { 0 }
     }

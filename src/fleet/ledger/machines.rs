@@ -73,7 +73,7 @@ pub struct Machine {
     pub missing: Option<Missing>,
     /// The failure of the operation that was to make it. The cloud may yet take it away with no word of its own.
     operation_failure: Option<Failure>,
-    last_seen_as_node: Option<Instant>,
+    pub last_seen_as_node: Option<Instant>,
     /// When it came or, once it has, when it joined. Not set for one that was running when we first read the group.
     new_since: Option<Instant>,
     has_run: bool,

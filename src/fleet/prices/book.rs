@@ -63,17 +63,31 @@ pub struct MarketPrices {
 }
 
 pub struct Quoted {
-    /// `None` stands for the whole region.
-    by_zone: BTreeMap<Option<String>, f64>,
+    /// Each price, and when it was quoted. A zone has none if all its quotes were malformed. The zone `None` stands for
+    /// the whole region.
+    by_zone: BTreeMap<Option<String>, Option<(f64, Instant)>>,
     pub currency: String,
-    at: Instant,
 }
 
 impl Quoted {
-    /// The mean over those of the zones in which it is sold, if it is in any. To name no zone is to name them all.
-    pub fn in_zones(&self, zones: &BTreeSet<String>) -> Option<f64> {
+    /// For those of the zones in which it is sold. To name no zone is to name them all.
+    fn of_zones(&self, zones: &BTreeSet<String>) -> impl Iterator<Item = Option<(f64, Instant)>> {
         let applies = |zone: &Option<String>| zone.as_ref().is_none_or(|it| zones.is_empty() || zones.contains(it));
-        mean(self.by_zone.iter().filter(|(zone, _)| applies(zone)).map(|(_, hourly)| *hourly))
+        self.by_zone.iter().filter(move |(zone, _)| applies(zone)).map(|(_, quote)| *quote)
+    }
+
+    pub fn in_zones(&self, zones: &BTreeSet<String>) -> Option<f64> {
+        mean(self.of_zones(zones).flatten().map(|(hourly, _)| hourly))
+    }
+
+    /// Whether it is sold there, at a price that we could not read.
+    pub fn is_unknown_in(&self, zones: &BTreeSet<String>) -> bool {
+        self.of_zones(zones).next().is_some() && self.in_zones(zones).is_none()
+    }
+
+    /// That of the oldest price.
+    pub fn age_in(&self, zones: &BTreeSet<String>) -> Option<Duration> {
+        self.of_zones(zones).flatten().map(|(_, at)| at.elapsed()).max()
     }
 }
 
@@ -98,11 +112,6 @@ impl MarketPrices {
         }
     }
 
-    /// That of the oldest price in use.
-    pub fn age(&self) -> Option<Duration> {
-        self.wanted.iter().filter_map(|product| self.get(product)).map(|quoted| quoted.at.elapsed()).max()
-    }
-
     /// Takes in the answer for these products, and gives what is odd about it.
     pub fn take(&mut self, asked: &[Product], quotes: Vec<Quote>) -> Vec<String> {
         let (mut fresh, mut oddities, at) = (BTreeMap::new(), Vec::new(), Instant::now());
@@ -112,22 +121,24 @@ impl MarketPrices {
             if sound.is_none() {
                 oddities.push(format!("ignored a price of {hourly} {currency} for {}", describe(&product)));
             }
-            let Some(hourly) = sound else { continue };
-            let new = || Quoted { by_zone: BTreeMap::new(), currency: currency.clone(), at };
+            if sound.is_none() && zone.is_none() {
+                continue;
+            }
+            let new = || Quoted { by_zone: BTreeMap::new(), currency: currency.clone() };
             let quoted = fresh.entry(product).or_insert_with(new);
             if quoted.currency == currency {
-                quoted.by_zone.insert(zone, hourly);
+                quoted.by_zone.insert(zone, sound.map(|hourly| (hourly, at)));
             }
         }
         let vanished = asked.iter().filter(|it| self.known.contains_key(it) && !fresh.contains_key(it));
         oddities.extend(vanished.map(|it| format!("{} is no longer quoted, and keeps its last price", describe(it))));
         for (product, quoted) in &mut fresh {
             let old = self.known.get(product).filter(|old| old.currency == quoted.currency);
-            for (zone, hourly) in old.iter().flat_map(|old| &old.by_zone) {
-                if let Some(name) = zone.as_ref().filter(|_| !quoted.by_zone.contains_key(zone)) {
+            for (zone, last) in old.iter().flat_map(|old| &old.by_zone).filter(|(_, last)| last.is_some()) {
+                if let Some(name) = zone.as_ref().filter(|_| quoted.by_zone.get(zone).is_none_or(Option::is_none)) {
                     oddities
                         .push(format!("{} is no longer quoted in {name}, and keeps its last price", describe(product)));
-                    quoted.by_zone.insert(zone.clone(), *hourly);
+                    quoted.by_zone.insert(zone.clone(), *last);
                 }
             }
         }

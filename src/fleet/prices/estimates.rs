@@ -6,12 +6,16 @@ use super::{
     book::Market,
     machine::NoPrice,
     rates::{Rates, Size},
+    refresh::templates_of,
     settings::{DEFAULT_CURRENCY, Prices},
 };
 use crate::fleet::{events::Event, fleet::Fleet, group::Group};
 
 /// About what a CPU costs an hour on the three clouds, in dollars.
 const USUAL_CPU_PRICE: f64 = 0.032;
+
+/// About what a spot machine costs, as a share of the same on demand.
+const USUAL_SPOT_SHARE: f64 = 0.4;
 
 /// How one entry's live prices are doing, in one market.
 pub struct PriceHealth {
@@ -33,7 +37,10 @@ impl Fleet {
         match (group.price_as(labelled, Some(&self.currency())), group.template()) {
             (Ok(price), _) => Ok(price.hourly),
             (Err(cause @ NoPrice::NotSold(_)), _) | (Err(cause), Err(_)) => Err(cause),
-            (Err(cause), Ok(template)) => Ok(self.estimate(group.id(), Size::of(&template.capacity), &cause)),
+            (Err(cause), Ok(template)) => {
+                let share = if template.spot { USUAL_SPOT_SHARE } else { 1.0 };
+                Ok(share * self.estimate(group.id(), Size::of(&template.capacity), &cause))
+            }
         }
     }
 
@@ -43,12 +50,13 @@ impl Fleet {
     }
 
     /// That expander drops every option for which it lacks a price, so with none it would never scale up. An estimate
-    /// goes by size, at the rate of the dearest group that has a price, so that a guess is not preferred to it.
+    /// is on demand, and goes by size at the rate of the dearest group that has a price.
     fn estimate(&self, what: &str, size: Size, cause: &NoPrice) -> f64 {
         self.report_once(cause, |cause| Event::Unpriced { what: what.into(), cause });
         let (rates, currency) = (self.pod_rates(), self.currency());
         let rate_of = |group: &Arc<Group>| {
-            let worth = rates.worth(Size::of(&group.template().ok()?.capacity));
+            let template = group.template().ok()?;
+            let worth = rates.worth(Size::of(&template.capacity)) * if template.spot { USUAL_SPOT_SHARE } else { 1.0 };
             Some(group.price_as(None, Some(&currency)).ok()?.hourly / worth).filter(|rate| rate.is_finite())
         };
         rates.worth(size) * self.directory.all().iter().filter_map(rate_of).reduce(f64::max).unwrap_or(USUAL_CPU_PRICE)
@@ -65,9 +73,12 @@ impl Fleet {
     pub fn price_health(&self) -> Vec<PriceHealth> {
         let mut all = Vec::new();
         for source in self.sources().iter().filter(|_| self.has_live_prices()) {
+            let templates = templates_of(source, &self.directory);
             all.extend(Market::BOTH.map(|market| {
                 let (cloud, quotes) = (source.name().to_owned(), source.prices.market(market));
-                PriceHealth { cloud, market: market.as_str(), age: quotes.age(), failures: quotes.failures }
+                let in_use = templates.iter().flat_map(|it| it.products.iter().map(|product| (product, &it.zones)));
+                let age = in_use.filter_map(|(product, zones)| quotes.get(product)?.age_in(zones)).max();
+                PriceHealth { cloud, market: market.as_str(), age, failures: quotes.failures }
             }));
         }
         all

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{book::Market, settings::Prices};
 use crate::{
-    cloud::{Cloud, CloudError, PriceList},
+    cloud::{Cloud, CloudError, ErrorKind, PriceList},
     fleet::{
         directory::Directory,
         events::Event,
@@ -16,7 +16,7 @@ use crate::{
         shared::Shared,
         source::Source,
         tasks::guarded,
-        timing::{PRICE_LIFE, PRICE_WATCH, price_retry},
+        timing::{PARTIAL_PRICE_LIFE, PRICE_LIFE, PRICE_WATCH, price_retry},
     },
     node::{Product, Template},
 };
@@ -49,7 +49,7 @@ fn live(policy: &Policy) -> Option<Duration> {
     policy.prices.as_ref().filter(|prices| prices.live).map(interval)
 }
 
-fn templates_of(source: &Arc<Source>, directory: &Directory<Group>) -> Vec<Arc<Template>> {
+pub fn templates_of(source: &Arc<Source>, directory: &Directory<Group>) -> Vec<Arc<Template>> {
     let groups = directory.all();
     let own = groups.iter().filter(|group| Arc::ptr_eq(group.source(), source) && !group.is_gone());
     own.filter_map(|group| group.template().ok()).collect()
@@ -149,9 +149,13 @@ impl Refresher<'_> {
             answer = guarded(async { pace.cloud.pricer().ok_or_else(none)?.prices(&products).await }) => answer,
             () = outdated => return,
         };
-        match answer {
+        let empty = || CloudError::new(ErrorKind::Unknown, "NoPrices", "the reply prices none of what was asked for");
+        // A backend that gives warnings has read a list, and knows why. A new product may really have no price.
+        let is_empty = |list: &PriceList| for_all && list.quotes.is_empty() && list.warnings.is_empty();
+        match answer.and_then(|list| if is_empty(&list) { Err(empty()) } else { Ok(list) }) {
             Ok(list) => {
-                pace.succeeded(for_all, list.life);
+                let is_whole = !list.warnings.is_empty() || products.iter().all(|it| list.has(it));
+                pace.succeeded(for_all, if is_whole { list.life } else { list.life.min(PARTIAL_PRICE_LIFE) });
                 self.take(&products, list, for_all);
             }
             Err(error) => {

@@ -26,6 +26,9 @@ const DRIVERS_ZONES: [&str; 4] = [
 /// Templates have these for every AKS pool, and only some versions of AKS set them.
 const BY_AKS_VERSION: [&str; 3] = ["kubernetes.azure.com/priority", "storageprofile", "storagetier"];
 
+/// With or without the prefix that AKS now uses.
+const PREDICTED_FOR_AKS: [&str; 4] = ["accelerator", "agentpool", "storageprofile", "storagetier"];
+
 pub(super) fn compare(sample: &Sample<'_>) -> Vec<Difference> {
     // A group that names no zone is in any, or labels its nodes with their fault domains.
     let (has_several_zones, has_several_types) = (sample.template.zones.len() != 1, sample.has_several_types());
@@ -73,7 +76,10 @@ fn compare_one(sample: &Sample<'_>, key: &str) -> Option<Difference> {
                 others if others.is_empty() => "its nodes lack".to_owned(),
                 others => format!("is {others} on its nodes"),
             };
-            let advice = "label the nodes, or remove the tag, kube-env entry or override that declares it";
+            let advice = match PREDICTED_FOR_AKS.contains(&key.trim_start_matches("kubernetes.azure.com/")) {
+                true => "it is taken to be AKS's, so set aksLabels: false if these nodes are not",
+                false => "label the nodes, or remove the tag, kube-env entry or override that declares it",
+            };
             let description = format!("{claim}, which {real} and so attracts pods that cannot run there");
             Some(Difference::new(Harm::Certain, format!("{description}. No override removes a label: {advice}")))
         }

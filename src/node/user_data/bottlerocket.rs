@@ -5,9 +5,13 @@ use serde_json::{Value, json};
 use super::{
     flags::Setting,
     found::{Bootstrap, Found},
+    huge_pages,
     unread::Cause,
     yaml::{items, text_of},
 };
+
+/// The parser has no budget of its own, and each key, table or item takes a kilobyte or so.
+const MOST_PARTS: usize = 20_000;
 
 pub fn is_settings(text: &str) -> bool {
     let is_key = |rest: &str| rest.starts_with(['.', ']', '"']);
@@ -15,9 +19,13 @@ pub fn is_settings(text: &str) -> bool {
 }
 
 pub fn read(text: &str, found: &mut Found) -> Result<(), Cause> {
+    if text.matches(['.', '[', '{', '=', ',']).count() > MOST_PARTS {
+        return Err(Cause::TooLarge);
+    }
     let document: Value = toml::from_str(text).map_err(|_| Cause::Malformed)?;
     found.bootstrap = Some(Bootstrap::Bottlerocket);
     found.note_disks(stripes_disks(&document["settings"]["bootstrap-commands"]));
+    found.huge_pages = huge_pages::of_bottlerocket(&document["settings"], &mut found.unread);
     let settings = &document["settings"]["kubernetes"];
     found.start.configs.push(json!({
         "maxPods": settings["max-pods"],

@@ -10,13 +10,29 @@ use super::{
     kubelet::{Kubelet, pod_limit},
     unread::{Cause, Topic, Unread},
 };
-use crate::node::{resource::EPHEMERAL_STORAGE, template::DEFAULT_PODS};
+use crate::node::{
+    Resources,
+    resource::{EPHEMERAL_STORAGE, HUGE_PAGES_1GI, HUGE_PAGES_2MI},
+    template::DEFAULT_PODS,
+};
 
 /// Words that show a script to be changing the pod limit of `bootstrap.sh`.
 const POD_LIMIT_WORDS: [&str; 3] = ["--use-max-pods", "USE_MAX_PODS", "eni-max-pods"];
 
 /// Words that show a script to be deciding on the type's own disks.
 const LOCAL_DISK_WORDS: [&str; 3] = ["LOCAL_DISKS", "local-disks", "localStorage"];
+
+/// How kubeadm, k3s, RKE2 and Talos spell the settings that we read only as the kubelet's own.
+const OTHER_SPELLINGS: [(&str, Setting); 8] = [
+    ("node-label", Setting::Labels),
+    ("nodeLabels", Setting::Labels),
+    ("node-taint", Setting::Taints),
+    ("nodeTaints", Setting::Taints),
+    ("nodeRegistration", Setting::Taints),
+    ("register-with-taints", Setting::Taints),
+    ("max-pods=", Setting::MaxPods),
+    ("max-pods:", Setting::MaxPods),
+];
 
 /// The family of images that the user data is written for. The machine's image is one of them, or built from one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,6 +77,7 @@ pub struct Found {
     /// Flags that an edit of that script puts after its caller's.
     pub appended: Flags,
     pub max_pods_expression: Option<String>,
+    pub huge_pages: Resources,
     pub unread: Unread,
     /// Settings that commands name, as flags and as keys of the configuration file.
     mentioned_flags: BTreeSet<Setting>,
@@ -80,6 +97,11 @@ impl Found {
         self.mentioned_flags.extend(Setting::ALL.into_iter().filter(|setting| names(setting.flag())));
         self.mentioned_keys.extend(Setting::ALL.into_iter().filter(|setting| setting.key().is_some_and(names)));
         self.mentioned_keys.extend(POD_LIMIT_WORDS.into_iter().any(names).then_some(Setting::MaxPods));
+        self.mentioned_flags.extend(OTHER_SPELLINGS.into_iter().filter(|(word, _)| names(word)).map(|(_, it)| it));
+        if names("nr_hugepages") || names("hugepages=") {
+            let is_large = names("1048576kB") || names("hugepagesz=1G");
+            self.unread.add(Cause::Computed, [Topic::Resource(if is_large { HUGE_PAGES_1GI } else { HUGE_PAGES_2MI })]);
+        }
         self.may_set_flags_variable |= names("KUBELET_EXTRA_ARGS=") || names("KUBELET_EXTRA_ARGS+=");
         self.may_use_local_disks |= LOCAL_DISK_WORDS.into_iter().any(names);
     }
@@ -119,6 +141,7 @@ impl Found {
         }
         flags.append(self.appended);
         let mut kubelet = Kubelet::of(&configs, &flags, &mut unread);
+        kubelet.declared.resources = self.huge_pages;
 
         if let Some(expression) = self.max_pods_expression {
             kubelet.usual_pods = pod_limit(expression.trim());

@@ -18,12 +18,15 @@ use crate::node::{
 const RESERVABLE: Keys = &[(CPU, CPU), (MEMORY, MEMORY), (EPHEMERAL_STORAGE, EPHEMERAL_STORAGE)];
 const SIGNALS: Keys = &[("memory.available", MEMORY), ("nodefs.available", EPHEMERAL_STORAGE)];
 
+/// In one setting. Every group keeps its own labels and taints.
+const MOST_ENTRIES: usize = 1000;
+
 type Keys = &'static [(&'static str, &'static str)];
 
 /// Whatever is absent is left to the image.
 #[derive(Debug, Default, PartialEq)]
 pub struct Kubelet {
-    /// Labels and taints.
+    /// Labels, taints and huge pages.
     pub declared: Patch,
     pub max_pods: Option<u64>,
     /// A second limit. The lower of the two counts.
@@ -66,6 +69,10 @@ impl Kubelet {
         let mut kubelet = Self::default();
         for setting in Setting::ALL {
             let flagged = flags.values(setting);
+            if flagged.iter().map(|list| entries(list).count()).sum::<usize>() > MOST_ENTRIES {
+                unread.add(Cause::TooLarge, setting.topics());
+                continue;
+            }
             let configured: Vec<_> = configs.iter().filter_map(|config| config.get(setting.key()?)).collect();
             let configured: Vec<_> = configured.into_iter().filter(|value| !value.is_null()).collect();
             let last =

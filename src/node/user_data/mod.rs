@@ -9,6 +9,8 @@ mod cloud_config;
 mod files;
 mod flags;
 mod found;
+mod huge_pages;
+mod jinja;
 mod kubelet;
 mod nodeadm;
 mod powershell;
@@ -29,6 +31,8 @@ pub use self::{
 /// For all pieces together, once unpacked. EC2 takes 16 KiB of packed user data.
 const MOST_BYTES: usize = 1 << 20;
 const MOST_DEPTH: usize = 8;
+
+const OTHER_FORMATS: [&str; 3] = ["#cloud-config-archive", "#cloud-config-jsonp", "#part-handler"];
 
 /// The default stands for having none.
 #[derive(Debug, Default, PartialEq)]
@@ -84,6 +88,10 @@ impl Reader {
         let (found, opening) = (&mut self.found, text.trim_start());
         if is_doubtful {
             found.note_mentions(text);
+        } else if let Some(template) = jinja::body(opening) {
+            return Ok(vec![jinja::without_expressions(template)]);
+        } else if OTHER_FORMATS.iter().any(|start| opening.starts_with(start)) || is_ignition(opening) {
+            return Err(Cause::OtherFormat);
         } else if opening.starts_with("#cloud-config") {
             return cloud_config::read(text, found);
         } else if opening.starts_with("#include") {
@@ -101,4 +109,9 @@ impl Reader {
         }
         Ok(Vec::new())
     }
+}
+
+/// Flatcar and Fedora CoreOS take it. Its files are encoded, so not even a mention of a setting would show.
+fn is_ignition(text: &str) -> bool {
+    text.starts_with('{') && text.contains("\"ignition\"")
 }

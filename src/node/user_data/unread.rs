@@ -13,6 +13,7 @@ pub enum Cause {
     Computed,
     Malformed,
     TooLarge,
+    OtherFormat,
 }
 
 /// What a setting bears on. A key is kept only if it is valid for a node, which would publish it.

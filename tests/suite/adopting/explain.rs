@@ -82,12 +82,12 @@ spec:
         &ran.stdout,
         &[
             "train requests cpu=2500m, memory=9765625Ki, nvidia.com/gpu=1",
-            "big: would be grown\nsmall: no\n",
+            "big: cannot tell\n  it depends on the pod's volume claims\nsmall: no\n",
             "wants pool=big, and the template has \"small\"",
             "needs 2500m of cpu, which is 500m more than the template's 2",
             "which is about 1345Mi more than the template's 8Gi",
             "needs 1 of nvidia.com/gpu, and the template has none",
-            "1 of 2 groups would be grown",
+            "0 of 2 groups would be grown, and 1 may be",
             "not judged:\n  the pod's volume claims\n  the room that DaemonSets take",
         ],
     );
@@ -124,14 +124,37 @@ async fn what_is_not_one_pod_is_refused_before_any_server_is_asked() {
     for (input, cause) in [
         ("kind: Deployment", "holds no Pod, only: Deployment"),
         ("kind: List\nitems: [{kind: Pod}, {kind: Pod}]", "holds 2 pods; give one"),
+        ("{\"kind\": \"Pod\",\n // mine\n \"spec\": {}}", "line 2: JSON has no comments"),
+        ("kind: Pod\nspec: {priority: '5'}", "spec.priority: expected a whole number, without quotes"),
         ("kind: Pod\nmetadata: {name: p}", "Pod p has no spec.containers"),
         (
             "kind: Pod\nspec: {containers: [{}], tolerations: [{operator: Maybe}]}",
-            "spec.tolerations[0].operator: expected one of",
+            "spec.tolerations[0]: operator: unknown variant `Maybe`",
         ),
         ("kind: Pod\nspec: {containers: [{resources: {limits: {memory: 1GB}}}]}", "memory: \"1GB\" is not a quantity"),
     ] {
         let ran = piped(outrigger().args(["explain", "-", "--server", "127.0.0.1:1"]), input).await;
         assert!(!ran.ok && ran.stderr.contains(cause), "{input}: {ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_pod_that_the_autoscaler_passes_over_grows_nothing_and_one_that_cannot_be_judged_says_so() {
+    let server = Server::from_yaml("clouds: [{provider: sim, groups: [{name: a, max: 5}]}]").await;
+    let marked = json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
+    for (part, key, value, verdict) in [
+        ("status", "phase", json!("Pending"), "a: would be grown"),
+        ("status", "nominatedNodeName", json!("n1"), "a: no\n  nominated:"),
+        ("status", "phase", json!("Failed"), "a: no\n  ended:"),
+        ("status", "conditions", json!([]), "a: cannot tell\n  no scheduler has marked"),
+        ("metadata", "deletionTimestamp", json!("2026-01-01T00:00:00Z"), "a: no\n  deleted:"),
+        ("metadata", "ownerReferences", json!([{"kind": "DaemonSet"}]), "a: no\n  daemon-set:"),
+        ("spec", "resourceClaims", json!([{"name": "card"}]), "a: no\n  claims:"),
+        ("spec", "volumes", json!([{"persistentVolumeClaim": {}}]), "a: cannot tell\n  it depends on the pod's volume"),
+    ] {
+        let status = json!({"phase": "Pending", "conditions": marked});
+        let mut pod = json!({"kind": "Pod", "metadata": {}, "spec": {"containers": [{}]}, "status": status});
+        pod[part][key] = value;
+        assert_says(&explain(&server, &pod.to_string(), &[]).await.stdout, &[verdict]);
     }
 }

@@ -276,3 +276,19 @@ async fn the_price_expander_comes_with_live_prices() {
         assert_eq!(config["prices"]["live"] == true, has_prices, "{ran:?}");
     }
 }
+
+#[tokio::test]
+async fn any_workload_will_do_and_values_or_a_missing_setting_are_named() {
+    let container = json!({"args": ["--cloud-provider=azure", "--nodes=0:3:a"]});
+    let usual: Value = serde_json::from_str(&deployment(container)).unwrap();
+    let expected = entry_for(&usual.to_string()).await;
+    let pod = json!({"kind": "Pod", "spec": usual["spec"]["template"]["spec"]});
+    let mut owned = pod.clone();
+    owned["metadata"] = json!({"ownerReferences": [{"kind": "ReplicaSet"}]});
+    let others = ["DaemonSet", "StatefulSet"].map(|kind| json!({"kind": kind, "spec": usual["spec"]}));
+    for workload in others.into_iter().chain([pod, json!({"kind": "List", "items": [usual, owned]})]) {
+        assert_eq!(entry_for(&workload.to_string()).await, expected, "{workload}");
+    }
+    assert_says(&import(&usual.to_string()).await.stdout, &["Needed:", "subscriptionId, resourceGroup"]);
+    assert_says(&import("cloudProvider: aws\nawsRegion: eu-west-1").await.stderr, &["helm template"]);
+}

@@ -90,7 +90,7 @@ async fn what_no_override_can_mend_comes_with_advice_and_can_be_ignored() {
 async fn nodes_of_another_cluster_prove_nothing() {
     let ran = compare(SIM, &[], list(&[sim_node(7), json!({"kind": "Node"})]), &["-o", "json"]).await;
     let report = json_of(&ran);
-    assert!(!ran.ok && report["findings"][0]["message"].as_str().unwrap().contains("right cluster"), "{ran:?}");
+    assert!(!ran.ok && ran.stdout.contains("right cluster") && report["problems"] == 1, "{ran:?}");
     assert_eq!(report["realNodes"], json!({"byGroup": {"a": 0, "b": 0}, "inNoGroup": ["n7", "(unnamed)"]}));
 }
 
@@ -175,5 +175,18 @@ mod on_aws {
         let ran = crate::adopting::piped(&mut check, "").await;
         assert!(!ran.ok && ran.stdout.matches("weigh the same").count() == 1, "{ran:?}");
         assert_says(&ran.stdout, &["problem: pool is pinned at its size", "1 problem,"]);
+    }
+}
+
+#[tokio::test]
+async fn a_node_whose_provider_id_is_empty_or_foreign_fails_the_check_unless_every_machine_has_a_node() {
+    for (id, cause) in
+        [("", "n2 has no providerID"), ("k3s://n2", "providerID k3s://n2"), ("sim:///a-2", "not in that form")]
+    {
+        let mut odd = sim_node(2);
+        odd["spec"]["providerID"] = json!(id);
+        let ran = compare(SIM, &[], list(&[sim_node(1), odd.clone()]), &[]).await;
+        assert_says(&ran.stdout, &["problem: a has 1 running machine with no node", cause]);
+        assert!(compare(SIM, &[], list(&[sim_node(1), sim_node(2), odd]), &[]).await.ok);
     }
 }

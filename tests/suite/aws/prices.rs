@@ -155,7 +155,7 @@ async fn the_table_goes_by_what_a_group_would_launch_next_and_the_rates_price_th
     config["prices"] = json!({"machineTypes": {"m5.xlarge": {"onDemand": 8, "spot": 3}}, "perCpu": 1, "perGiB": 0.25});
     let server = Server::start(&config, &aws.env()).await;
     assert_eq!(price(&server, "base", "table").await, Some(8.0));
-    assert_eq!(price(&server, "mixed", "mixed").await, Some((4.0 + 8.0) / 2.0));
+    assert_eq!(price(&server, "mixed", "rates").await.map(f64::round), Some(4.0));
 
     let mut node = template_of("mixed");
     node.labels.insert("node.kubernetes.io/instance-type".into(), "m5.large".into());
@@ -164,9 +164,9 @@ async fn the_table_goes_by_what_a_group_would_launch_next_and_the_rates_price_th
 }
 
 #[tokio::test]
-async fn a_group_is_priced_as_spot_only_if_all_that_it_would_launch_next_is() {
+async fn a_group_is_priced_in_the_market_that_comes_next_or_as_their_blend() {
     let rows =
-        [("all", 0, 0, 0.04), ("blended", 0, 50, 0.096), ("above-base", 1, 0, 0.04), ("below-base", 2, 0, 0.096)];
+        [("all", 0, 0, 0.04), ("blended", 0, 25, 0.054), ("above-base", 1, 0, 0.04), ("below-base", 2, 0, 0.096)];
     let aws = account(|account| {
         for (name, base, share, _) in rows {
             let group = account.add(&GroupSpec::new(name).size(1)).mix(json!([]));
@@ -304,4 +304,50 @@ async fn a_savings_plan_in_the_table_makes_on_demand_cheaper_than_live_spot() {
 fn the_prices_policy_allows_just_what_prices_need() {
     let text = std::fs::read_to_string(repository_file("deploy/aws/policy-prices.json")).unwrap();
     assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["Statement"][0]["Action"], json!(PRICE_POLICY));
+}
+
+#[tokio::test]
+async fn a_mixed_group_costs_what_it_launches_first_of_the_size_that_its_template_has() {
+    let rows = [("prioritized", 3.0), ("lowest-price", 1.0), ("unheard-of", 2.0)];
+    let aws = account(|account| {
+        for (strategy, _) in rows {
+            let types = json!(["m5.xlarge", "m5a.large", "m5.large"].map(|name| json!({"InstanceType": name})));
+            account.add(&GroupSpec::new(strategy)).mix(types).fields["MixedInstancesPolicy"]["InstancesDistribution"] =
+                json!({"OnDemandAllocationStrategy": strategy});
+        }
+    })
+    .await;
+    let table = json!({"m5.xlarge": {"onDemand": 9}, "m5a.large": {"onDemand": 3}, "m5.large": {"onDemand": 1}});
+    let server = Server::start(&json!({"clouds": [aws.entry()], "prices": {"machineTypes": table}}), &aws.env()).await;
+    for (strategy, hourly) in rows {
+        assert_eq!(price(&server, strategy, "table").await, Some(hourly), "{strategy}");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_price_list_is_a_failure_and_is_asked_for_again() {
+    let aws = account(|account| account.next("GetProducts", Fault::Reply(200, r#"{"PriceList": []}"#.into()))).await;
+    let server = Server::start(&json!({"clouds": [aws.entry()], "prices": {"live": true}}), &aws.env()).await;
+    until_failed(&server, "on-demand", 1).await;
+    until_live(&server, POOL, 0.096).await;
+}
+
+#[tokio::test]
+async fn a_malformed_spot_price_is_no_sign_that_none_is_sold_and_one_that_is_kept_grows_old() {
+    let aws = account(|account| {
+        add_spot(account, "odd", 1);
+        account.prices.set_spot("m5.large", ZONES[1], -1.0);
+    })
+    .await;
+    let server = serve(&aws).await;
+    until_live(&server, SPOT, 0.04).await;
+    let groups = server.json(&["groups"]).await;
+    assert!(groups[0]["noPrice"].as_str().unwrap().contains("quotes no price"), "{groups}");
+
+    aws.edit(|account| {
+        account.prices.set_spot("m5.large", ZONES[0], -1.0);
+        account.prices.set_spot("m5.large", ZONES[1], 0.05);
+    });
+    let age = async || server.metric("outrigger_prices_age_seconds", &[r#"market="spot""#]).await;
+    until("the kept price is older than any read", async || age().await > Some(5.0)).await;
 }

@@ -7,7 +7,7 @@ use super::{POOL, pool, serve, template_after, text};
 use crate::{
     fakes::{
         Backend, GroupSpec,
-        aws::{BOTTLEROCKET_IMAGE, FakeAws, IMAGE_PARAMETER, PLAIN_IMAGE, WINDOWS_IMAGE},
+        aws::{BOTTLEROCKET_IMAGE, FakeAws, IMAGE_PARAMETER, NVIDIA_IMAGE, PLAIN_IMAGE, WINDOWS_IMAGE},
     },
     support::{Server, Template, proto, until},
 };
@@ -274,4 +274,20 @@ async fn a_rebuilt_template_asks_ec2_nothing_that_cannot_have_changed() {
     until("the label shows", async || server.template(POOL).await.unwrap().labels.contains_key("new")).await;
     let calls = ["DescribeLaunchTemplateVersions", "DescribeImages", "DescribeInstanceTypes"];
     assert_eq!(calls.map(|call| aws.calls(call)), [1; 3]);
+}
+
+#[tokio::test]
+async fn each_fabric_adapter_of_the_launch_template_is_offered() {
+    let interfaces = json!(["efa", "efa-only", "interface"].map(|kind| json!({"interfaceType": kind})));
+    let template = template_after(|account| account.launch_template(POOL)["networkInterfaceSet"] = interfaces).await;
+    assert_eq!(template.allocatable["vpc.amazonaws.com/efa"], "2");
+}
+
+#[tokio::test]
+async fn only_ekss_images_are_taken_to_label_their_nvidia_gpus() {
+    for (image, label) in [(NVIDIA_IMAGE, Some("true")), (PLAIN_IMAGE, None)] {
+        let settings = json!({"instanceType": "g6f.large", "imageId": image});
+        let template = template_after(|account| *account.launch_template(POOL) = settings).await;
+        assert_eq!(template.labels.get("nvidia.com/gpu.present").map(String::as_str), label);
+    }
 }

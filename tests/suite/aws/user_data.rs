@@ -143,3 +143,22 @@ async fn no_user_data_reaches_the_log_or_a_report() {
     let said = server.log() + &report;
     assert!(!said.contains("s3cr3t") && rows.iter().all(|row| !said.contains(&base64::encode(&row.1))), "{said}");
 }
+
+#[tokio::test]
+async fn huge_pages_are_offered_and_come_off_memory_however_they_are_asked_for() {
+    let rows = [
+        ("sysctl", "[settings.kernel.sysctl]\n'vm.nr_hugepages' = '512'", "2Mi"),
+        ("boot", "[settings.boot.kernel-parameters]\nhugepagesz = ['1G']\nhugepages = ['1']", "1Gi"),
+        ("table", "[settings.kernel.hugepages.static.2Mi]\ncount = '512'", "2Mi"),
+        ("tagged", "[settings.kubernetes]", "2Mi"),
+    ];
+    let (_aws, server) = serve(&rows.map(|row| GroupSpec::new(row.0)), |account| {
+        rows.iter().for_each(|(group, settings, _)| boot(account, group, BOTTLEROCKET_IMAGE, settings));
+        account.group("tagged").tag(&format!("{TEMPLATE_TAG}/resources/hugepages-2Mi"), "1Gi");
+    })
+    .await;
+    for (group, _, size) in rows {
+        let expected = format!("cpu=1930m ephemeral-storage=17Gi hugepages-{size}=1Gi memory=6171Mi pods=29");
+        assert_eq!(text(&server.template(group).await.unwrap().allocatable), expected, "{group}");
+    }
+}

@@ -7,6 +7,7 @@ mod prices;
 mod reading;
 mod replies;
 mod shrinking;
+mod spot;
 mod templates;
 
 use std::process::Output;

@@ -67,12 +67,12 @@ async fn both_markets_and_both_systems_get_their_own_price_from_one_download_wit
 }
 
 #[tokio::test]
-async fn every_size_of_a_mix_counts_even_if_its_stock_is_its_own() {
+async fn the_smallest_size_of_a_mix_counts_even_if_its_stock_is_its_own() {
     let azure = pool_of(0).await;
     let mix = json!({"vmSizes": [{"name": SIZE}, {"name": "Standard_D4s_v5"}]});
     azure.set("pool").overlay =
         json!({"sku": {"name": "Mix"}, "properties": {"skuProfile": mix, "singlePlacementGroup": true}});
-    assert_eq!(live_price(&serve(&azure, json!({})).await, "pool").await, f64::midpoint(0.1, 0.2));
+    assert_eq!(live_price(&serve(&azure, json!({})).await, "pool").await, 0.1);
 }
 
 #[tokio::test]

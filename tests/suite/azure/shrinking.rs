@@ -127,3 +127,14 @@ async fn force_is_used_when_asked_for_except_where_azure_refuses_it() {
     assert_eq!(azure.set("isolated").writes, [delete_of("0", true), delete_of("0", false)]);
     assert_eq!(azure.set("hosted").writes, [delete_of("0", false)]);
 }
+
+#[tokio::test]
+async fn a_delete_that_is_answered_200_is_made_once() {
+    let azure = pool_of(2).await;
+    azure.set("pool").deletes_with_ok = true;
+    let server = Server::on(&azure).await;
+    let machines = server.running("pool", 2).await;
+    server.delete("pool", [real(&machines[0])]).await.unwrap();
+    server.event("pool", "write", "done").await;
+    assert_eq!((server.running("pool", 1).await, azure.count(Call::DeleteInstances)), (machines[1..].to_vec(), 1));
+}

@@ -209,3 +209,12 @@ async fn a_changed_tag_reaches_the_template_and_the_options() {
     until("the label shows", async || server.template("pool").await.unwrap().labels.contains_key("tier")).await;
     assert_eq!(server.options("pool").await.unwrap().scale_down_utilization_threshold, 0.25);
 }
+
+#[tokio::test]
+async fn cpus_that_the_set_turns_off_are_not_promised() {
+    for (size, cpus) in [(json!({}), "4"), (json!({"vCPUsAvailable": 2}), "2"), (json!({"vCPUsPerCore": 1}), "2")] {
+        let profile = json!({"virtualMachineProfile": {"hardwareProfile": {"vmSizeProperties": size}}});
+        let template = template_of(json!({"sku": {"name": "Standard_D4s_v5"}, "properties": profile})).await;
+        assert_eq!(template.capacity["cpu"], cpus, "{size}");
+    }
+}

@@ -5,6 +5,7 @@ mod discovery;
 mod launches;
 mod look_ups;
 mod mixed_groups;
+mod outages;
 mod prices;
 mod scaling;
 mod templates;

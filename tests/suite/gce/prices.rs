@@ -91,12 +91,12 @@ async fn one_download_prices_both_markets_and_shared_cores_pay_for_their_share()
 }
 
 #[tokio::test]
-async fn every_type_of_a_group_counts_even_if_its_stock_is_its_own() {
+async fn the_smallest_type_of_a_group_counts_even_if_its_stock_is_its_own() {
     let (gce, id) = pool(0).await;
     let selections = json!({"only": {"machineTypes": ["e2-standard-2", "e2-standard-4"]}});
     gce.mig("pool").fields["instanceFlexibilityPolicy"] = json!({"instanceSelections": selections});
     gce.set_template("pool", with(machine("e2-medium"), "reservationAffinity", json!({"values": ["ours"]})));
-    until_priced(&serve(&gce, gce.entry()).await, &id, f64::midpoint(0.08, 0.16)).await;
+    until_priced(&serve(&gce, gce.entry()).await, &id, 0.08).await;
 }
 
 #[tokio::test]

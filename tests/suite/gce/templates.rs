@@ -258,3 +258,33 @@ async fn a_bad_template_fails_alone_and_its_group_still_scales() {
     server.increase(&gce.group_id("taints"), 1).await.unwrap();
     server.running(&gce.group_id("taints"), 1).await;
 }
+
+#[tokio::test]
+async fn cores_and_threads_that_are_turned_off_are_not_promised() {
+    for (machine_type, features, cpus) in [
+        ("n1-standard-4", json!({"threadsPerCore": 1}), "2"),
+        ("n1-standard-4", json!({"threadsPerCore": 2}), "4"),
+        ("n1-standard-4", json!({"visibleCoreCount": 1}), "2"),
+        ("n1-standard-4", json!({"visibleCoreCount": 1, "threadsPerCore": 1}), "1"),
+        ("t2a-standard-4", json!({"threadsPerCore": 1}), "4"),
+    ] {
+        let mut properties = template(machine_type, 100, "");
+        properties["advancedMachineFeatures"] = features.clone();
+        assert_eq!(node_of(properties).await.capacity["cpu"], cpus, "{machine_type} {features}");
+    }
+}
+
+#[tokio::test]
+async fn attached_gpus_add_to_the_tables_price_or_leave_the_group_without_one() {
+    let (gce, _) = pool(0).await;
+    let mut properties = template("n1-standard-4", 100, "");
+    properties["guestAccelerators"] = json!([{"acceleratorType": "nvidia-tesla-v100", "acceleratorCount": 4}]);
+    gce.set_template("pool", properties);
+    let table = json!({"n1-standard-4": {"onDemand": 0.5}});
+    for (prices, hourly) in
+        [(json!({"machineTypes": table, "perGpu": 2}), Some(8.5)), (json!({"machineTypes": table}), None)]
+    {
+        let server = Server::start(&json!({"clouds": [gce.entry()], "prices": prices}), &gce.env()).await;
+        assert_eq!(server.metric("outrigger_group_price_hourly", &[]).await, hourly);
+    }
+}

@@ -103,3 +103,24 @@ async fn a_noisy_group_pushes_out_only_its_own_past() {
     assert!((500..1500).contains(&kinds(&noisy).len()) && !kinds(&noisy).contains(&"found"));
     assert_eq!(kinds(&server.json(&["events", "quiet"]).await), ["found"]);
 }
+
+#[tokio::test]
+async fn a_follower_that_falls_behind_is_told_that_it_has_missed_events() {
+    let server = Server::start(&sim(json!([{"name": "noisy", "max": 1}, {"name": "last", "max": 1}])), &[]).await;
+    let mut follow = outrigger();
+    let mut follow =
+        follow.args(["events", "--follow", "--server", &server.address]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(follow.stdout.take().unwrap()).lines();
+    lines.next_line().await.unwrap();
+    let nodes: Vec<_> = (0..100).map(|n| proto::ExternalGrpcNode { name: format!("{n:0200}"), ..real("x") }).collect();
+    for _ in 0..700 {
+        server.delete("noisy", nodes.clone()).await.unwrap_err();
+    }
+    server.increase("last", 9).await.unwrap_err();
+    let mut seen = String::new();
+    while !seen.ends_with("request last") {
+        let line = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap();
+        seen.extend(line.split_whitespace().skip(1).take(2).flat_map(|word| [" ", word]));
+    }
+    assert!(seen.contains("missed"));
+}

@@ -2,6 +2,7 @@
 
 mod access;
 mod events;
+mod gpu_label;
 mod groups;
 mod reloading;
 

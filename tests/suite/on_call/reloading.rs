@@ -224,3 +224,16 @@ async fn a_value_that_changes_only_as_text_is_taken_up() {
         until(value, async || server.template("a").await.unwrap().labels["v"] == value).await;
     }
 }
+
+#[tokio::test]
+async fn half_of_a_file_is_not_taken_up_while_it_is_being_written() {
+    let whole = "clouds: [{provider: sim, groups: [{name: a, max: 5}]}]\noverrides: [{group: a, paused: true}]\n";
+    let server = Server::from_yaml(&format!("refreshInterval: 1s\n{whole}")).await;
+    let rounds = async || server.metric("outrigger_cloud_refreshes_total", &[]).await.unwrap();
+    std::fs::write(server.config_file(), format!("refreshInterval: 1s\n{}", whole.lines().next().unwrap())).unwrap();
+    let before = rounds().await;
+    until("the half has been read more than once", async || rounds().await >= before + 3.0).await;
+    server.reconfigure(&format!("refreshInterval: 2s\n{whole}")).await;
+    assert_eq!(server.metric("outrigger_config_reloads_total", &[]).await, Some(1.0));
+    assert_eq!(server.metric("outrigger_group_paused", &[]).await, Some(1.0));
+}

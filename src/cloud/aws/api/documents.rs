@@ -24,7 +24,10 @@ const GROUPS: Fields = fields!(
         Instances { InstanceId, AvailabilityZone, LifecycleState, WeightedCapacity, ProtectedFromScaleIn },
         MixedInstancesPolicy {
             LaunchTemplate,
-            InstancesDistribution { OnDemandBaseCapacity, OnDemandPercentageAboveBaseCapacity, DistributionSegments },
+            InstancesDistribution {
+                OnDemandBaseCapacity, OnDemandPercentageAboveBaseCapacity, DistributionSegments,
+                OnDemandAllocationStrategy, SpotAllocationStrategy,
+            },
         },
     },
     NextToken,
@@ -47,6 +50,7 @@ const LAUNCH_TEMPLATES: Fields = fields!(launchTemplateVersionSet {
         instanceType, instanceRequirements, imageId, capacityReservationSpecification, userData,
         instanceMarketOptions { marketType },
         placement { groupName, groupId, tenancy },
+        networkInterfaceSet { interfaceType },
         cpuOptions { coreCount, threadsPerCore },
         blockDeviceMappingSet { deviceName, ebs { volumeSize } },
     },

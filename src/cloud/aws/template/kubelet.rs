@@ -35,7 +35,6 @@ pub struct Kubelet<'a> {
 
 impl Kubelet<'_> {
     pub fn report(&self, template: &mut Template, machine: Option<&MachineType>, disk_gib: Option<u32>) {
-        template.apply(&self.given.declared);
         let usual_pods =
             machine.filter(|_| self.is_eks_linux()).map(|it| self.given.usual_pods.unwrap_or(pod_limit(it)));
         let pods = self.given.max_pods.or(usual_pods.map(|usual| self.managed_pods.unwrap_or(usual)));
@@ -62,6 +61,7 @@ impl Kubelet<'_> {
             template.set_resource(EPHEMERAL_STORAGE, Quantity::from_gib(gib.into()));
             self.keep_back(template, EPHEMERAL_STORAGE, Quantity::from_gib(1), STORAGE_MARGIN);
         }
+        template.apply(&self.given.declared);
     }
 
     fn report_machine(&self, template: &mut Template, machine: &MachineType) {

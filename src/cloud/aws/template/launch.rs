@@ -12,7 +12,10 @@ use aws_sdk_ec2::types::{
 use indexmap::IndexMap;
 
 use super::requirements;
-use crate::{cloud::numbers::positive, node::user_data::UserData};
+use crate::{
+    cloud::numbers::positive,
+    node::{Mix, Pick, user_data::UserData},
+};
 
 /// What the group's own description says.
 #[derive(Debug)]
@@ -21,8 +24,8 @@ pub struct Plan {
     pub choices: Vec<Choice>,
     /// `None` leaves it to the source.
     pub market: Option<Market>,
-    /// Whether the group is large enough to have all of its base of on-demand machines.
-    pub has_base: bool,
+    /// For its next machines, which are all on demand until it has its base of those.
+    pub mix: Mix,
     /// Whether machines come from a reservation or a placement group, and not from the zone at large.
     pub has_own_stock: bool,
 }
@@ -84,14 +87,28 @@ impl Plan {
                 )
         });
         let base = distribution.and_then(|split| split.on_demand_base_capacity).unwrap_or(0);
+        let has_base = base <= group.desired_capacity.unwrap_or(0);
+        let percent = distribution.and_then(|split| split.on_demand_percentage_above_base_capacity);
         Self {
             choices: choices(group),
-            has_base: base <= group.desired_capacity.unwrap_or(0),
+            mix: Mix {
+                on_demand_percent: percent.filter(|_| has_base).map_or(100, |it| it.clamp(0, 100).unsigned_abs()),
+                on_demand: pick(distribution.and_then(|split| split.on_demand_allocation_strategy())),
+                spot: pick(distribution.and_then(|split| split.spot_allocation_strategy())),
+            },
             market,
             has_own_stock: prefers_reservations
                 || is_set(group.placement_group())
                 || distribution.is_some_and(|split| !split.distribution_segments().is_empty()),
         }
+    }
+}
+
+fn pick(strategy: Option<&str>) -> Pick {
+    match strategy {
+        Some("prioritized" | "capacity-optimized-prioritized") => Pick::First,
+        Some("lowest-price") => Pick::Cheapest,
+        _ => Pick::Any,
     }
 }
 
@@ -163,6 +180,8 @@ pub struct Settings {
     pub disks: Disks,
     /// Set if some of the type's cores or threads are turned off.
     pub vcpus: Option<u32>,
+    /// How many of its network interfaces have an Elastic Fabric Adapter.
+    pub fabric_adapters: u32,
     pub spot: bool,
     /// As in [`Plan`], or on dedicated hardware.
     pub has_own_stock: bool,
@@ -196,6 +215,7 @@ impl From<ResponseLaunchTemplateData> for Settings {
                 || reservation.capacity_reservation_preference
                     == Some(CapacityReservationPreference::CapacityReservationsOnly)
         });
+        let kinds = template.network_interfaces().iter().filter_map(|interface| interface.interface_type());
         let vcpus = template.cpu_options().and_then(|cpu| cpu.core_count?.checked_mul(cpu.threads_per_core?));
         Self {
             instance_type: template.instance_type().map(ToString::to_string),
@@ -203,6 +223,7 @@ impl From<ResponseLaunchTemplateData> for Settings {
             disks: disks!(template),
             user_data: template.user_data().map(UserData::read).unwrap_or_default(),
             vcpus: positive(vcpus),
+            fabric_adapters: kinds.filter(|kind| matches!(*kind, "efa" | "efa-only")).count() as u32,
             spot: market == Some(&MarketType::Spot),
             has_own_stock: is_placed
                 || is_reserved

@@ -38,6 +38,7 @@ pub struct Launch {
     /// Whether the settings are the source's, and not empty ones in their place.
     pub has_settings: bool,
     pub family: Option<Family>,
+    pub labels_nvidia_gpus: bool,
     pub disk_gib: Option<u32>,
     pub type_names: Vec<String>,
     /// Those that EC2 describes, in the order of the overrides. Matches for requirements come smallest first.
@@ -78,6 +79,7 @@ impl<'a> LookUps<'a> {
         }
 
         let mut launch = Launch { has_settings: found.is_ok(), family, ..Launch::default() };
+        launch.labels_nvidia_gpus = image.as_ref().is_ok_and(|image| image.labels_nvidia_gpus);
         launch.disk_gib = self.disk_gib(&settings, image.as_deref().ok(), family);
         if let Err(error) = self.find_types(&mut launch, choice, found, image).await {
             self.do_without("an instance type", &error, true);

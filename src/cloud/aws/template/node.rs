@@ -4,9 +4,10 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
+use indexmap::IndexSet;
 
 use super::{
-    image::Family,
+    image::{Family, NVIDIA_PRESENT},
     kubelet::{self, Kubelet},
     launch::{Market, Plan},
     look_ups::{Launch, LookUps},
@@ -17,9 +18,10 @@ use super::{
 };
 use crate::{
     cloud::{CloudError, aws::account::Account},
-    node::{Machine, Offering, Patch, Product, Quantity, Template, label, resource},
+    node::{Machine, Mix, Offering, Patch, Product, Quantity, Template, label, resource},
 };
 
+const EFA: &str = "vpc.amazonaws.com/efa";
 const EBS_ZONE_LABEL: &str = "topology.ebs.csi.aws.com/zone";
 const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
 
@@ -118,7 +120,8 @@ impl Draft<'_> {
 
         let mut template = nodes.iter().cloned().reduce(in_common).unwrap_or_default();
         template.spot = self.launches.iter().all(|it| matches!(self.market(it), Market::Spot | Market::SpotAboveBase));
-        template.products = self.products();
+        template.mix = self.mix();
+        template.products = template.mix.markets().flat_map(|spot| self.products(spot)).collect();
         template.zones = self.blueprint.zones.iter().cloned().collect();
         template.offering = self.offering();
         template.warnings = self.warnings(&nodes);
@@ -153,6 +156,12 @@ impl Draft<'_> {
         let local_gib =
             machine.as_ref().and_then(|it| it.local_gib).filter(|_| launch.settings.user_data.uses_local_disks);
         kubelet.report(&mut node, machine.as_ref(), local_gib.or(launch.disk_gib));
+        if launch.labels_nvidia_gpus && node.capacity.contains_key(resource::NVIDIA_GPU) {
+            node.set_label(NVIDIA_PRESENT, "true");
+        }
+        if launch.settings.fabric_adapters > 0 {
+            node.set_resource(EFA, Quantity::from_units(launch.settings.fabric_adapters.into()));
+        }
         node
     }
 
@@ -161,11 +170,13 @@ impl Draft<'_> {
         self.blueprint.plan.market.unwrap_or(if spot { Market::Spot } else { Market::OnDemand })
     }
 
-    fn products(&self) -> Vec<Product> {
-        let spot = self.launches.iter().all(|launch| match self.market(launch) {
-            Market::SpotAboveBase => self.blueprint.plan.has_base,
-            market => market == Market::Spot,
-        });
+    fn mix(&self) -> Mix {
+        let Plan { market, mix, .. } = self.blueprint.plan;
+        let is_spot = self.launches.iter().all(|launch| self.market(launch) == Market::Spot);
+        if market.is_none() && is_spot { Mix { on_demand_percent: 0, ..mix } } else { mix }
+    }
+
+    fn products(&self, spot: bool) -> IndexSet<Product> {
         let product = |launch: &Launch, name: &String| Product {
             machine_type: name.clone(),
             region: self.region.to_owned(),
@@ -179,7 +190,7 @@ impl Draft<'_> {
             gpus: machine.gpus.clone(),
             ..product(launch, &machine.name)
         });
-        let mut products: BTreeSet<_> = described.collect();
+        let mut products: IndexSet<_> = described.collect();
         // A name is enough to ask for a price, and tags then give the size.
         if products.is_empty() {
             let [cpus, memory] = [resource::CPU, resource::MEMORY]
@@ -188,7 +199,7 @@ impl Draft<'_> {
                 products.extend(launch.type_names.iter().map(|name| Product { cpus, memory, ..product(launch, name) }));
             }
         }
-        products.into_iter().collect()
+        products
     }
 
     fn offering(&self) -> Option<Offering> {

@@ -9,6 +9,8 @@ use crate::node::{
     user_data::{Cause, Topic, Unread},
 };
 
+const MOST_ADVISED: usize = 20;
+
 const PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
 
 /// The managed node group that the tags name.
@@ -54,10 +56,11 @@ pub fn advice_on(unread: &Unread, declared: &Patch) -> Vec<String> {
         (!is_declared).then(|| format!("{PREFIX}{kind}/{key}"))
     };
     let advice = unread.0.iter().filter_map(|(cause, topics)| {
-        let tags: Vec<_> = topics.iter().filter_map(missing_tag).collect();
+        let tags: Vec<_> = topics.iter().filter_map(missing_tag).take(MOST_ADVISED).collect();
         let trouble = match cause {
             Cause::Computed => "leaves kubelet settings to a variable, a command or a condition",
             Cause::Malformed => "is malformed where it may have kubelet settings",
+            Cause::OtherFormat => "is in a format that is not read",
             Cause::TooLarge => "is too large or too deeply nested to be read whole",
         };
         (!tags.is_empty()).then(|| format!("its user data {trouble}; say what its nodes have in {}", tags.join(", ")))

@@ -151,7 +151,7 @@ impl Client {
         let url = self.url(&[SETS, &set.name, "delete"], force.then_some(("forceDeletion", "true")).as_slice());
         let request = self.transport.request(Method::POST, url)?.json(&json!({"instanceIds": names}));
         let buckets = self.limits.write(&self.limits.deletes).and_own(&own.deletes);
-        self.call(DELETE_VMS, buckets, request, |reply| match operation::is_bare_acceptance(&reply) {
+        self.call(DELETE_VMS, buckets, request, |reply| match operation::is_bare_success(&reply) {
             true => Ok(Monitor::of(&reply)),
             false => Err(reply::unexpected("Azure's acceptance of a delete")),
         })

@@ -11,9 +11,15 @@ use crate::cloud::{
     http::{json::Object, reply, rest::Reply},
 };
 
-/// The one success that comes with no document. A proxy's empty page is a 200.
+/// A success that comes with no document. A proxy's empty page is a 200.
 pub fn is_bare_acceptance(reply: &Reply) -> bool {
     reply.status == StatusCode::ACCEPTED && reply.body.trim_ascii().is_empty()
+}
+
+/// A delete may also be answered 200, with nothing. Resource Manager's own headers tell that from a proxy's page.
+pub fn is_bare_success(reply: &Reply) -> bool {
+    let is_azures = ["x-ms-request-id", "azure-asyncoperation"].iter().any(|name| reply.header(name).is_some());
+    is_bare_acceptance(reply) || (reply.status == StatusCode::OK && reply.body.trim_ascii().is_empty() && is_azures)
 }
 
 /// Where to ask how an operation is doing. It has no `Debug`, since the address may be signed.

@@ -4,19 +4,22 @@ use std::collections::BTreeMap;
 
 use azure_mgmt_compute::models::{
     DiffDiskOption, OrchestrationMode, Priority, VirtualMachineScaleSet, VirtualMachineScaleSetProperties,
-    virtual_machine_scale_set_os_disk::OsType,
+    sku_profile::AllocationStrategy, virtual_machine_scale_set_os_disk::OsType,
 };
 use serde_json::Value;
 
 use super::names::VmId;
-use crate::cloud::{
-    CloudError,
-    http::{
-        fields::{Fields, fields},
-        json::Object,
-        reply,
+use crate::{
+    cloud::{
+        CloudError,
+        http::{
+            fields::{Fields, fields},
+            json::Object,
+            reply,
+        },
+        numbers::{fingerprint, group_size, positive},
     },
-    numbers::{fingerprint, group_size},
+    node::{Mix, Pick},
 };
 
 /// `location` and `createOption` are required by the SDK.
@@ -27,9 +30,11 @@ const USED: Fields = fields!(
         orchestrationMode, provisioningState, overprovision, singlePlacementGroup,
         hostGroup { id },
         proximityPlacementGroup { id },
-        skuProfile { vmSizes { name } },
+        skuProfile { allocationStrategy, vmSizes { name } },
+        priorityMixPolicy { baseRegularPriorityCount, regularPriorityPercentageAboveBase },
         virtualMachineProfile {
             priority,
+            hardwareProfile { vmSizeProperties { vCPUsAvailable, vCPUsPerCore } },
             osProfile { windowsConfiguration { timeZone } },
             storageProfile { osDisk { createOption, osType, diskSizeGB, diffDiskSettings { option }, managedDisk { storageAccountType } } },
             capacityReservation { capacityReservationGroup { id } },
@@ -74,6 +79,10 @@ pub struct Blueprint {
     pub ephemeral_disk: bool,
     pub storage_tier: Option<String>,
     pub spot: bool,
+    pub mix: Mix,
+    /// Set if some of the size's CPUs are turned off.
+    pub cpus: Option<u32>,
+    pub threads_per_core: Option<u32>,
     /// Whether VMs come from a reservation, a placement group or hosts, and not from the zone at large.
     pub has_own_stock: bool,
 }
@@ -153,6 +162,8 @@ fn blueprint(model: &VirtualMachineScaleSet, properties: &VirtualMachineScaleSet
     let profile = properties.virtual_machine_profile.as_ref();
     let disk = profile.and_then(|profile| profile.storage_profile.as_ref()?.os_disk.as_ref());
     let tier = disk.and_then(|disk| disk.managed_disk.as_ref()?.storage_account_type.as_ref());
+    let hardware = profile.and_then(|profile| profile.hardware_profile.as_ref()?.vm_size_properties.as_ref());
+    let spot = profile.is_some_and(|profile| matches!(profile.priority, Some(Priority::Spot | Priority::Low)));
     let mut zones = model.zones.clone();
     zones.sort();
     Blueprint {
@@ -166,12 +177,31 @@ fn blueprint(model: &VirtualMachineScaleSet, properties: &VirtualMachineScaleSet
         ephemeral_disk: disk.and_then(|disk| disk.diff_disk_settings.as_ref()?.option.as_ref())
             == Some(&DiffDiskOption::Local),
         storage_tier: tier.and_then(|tier| Some(serde_json::to_value(tier).ok()?.as_str()?.to_owned())),
-        spot: profile.is_some_and(|profile| matches!(profile.priority, Some(Priority::Spot | Priority::Low))),
+        spot,
+        mix: mix(model, properties, spot),
+        cpus: positive(hardware.and_then(|it| it.v_cp_us_available)),
+        threads_per_core: positive(hardware.and_then(|it| it.v_cp_us_per_core)),
         has_own_stock: properties.host_group.is_some()
             || properties.proximity_placement_group.is_some()
             || properties.single_placement_group == Some(true)
             || profile.and_then(|it| it.capacity_reservation.as_ref()?.capacity_reservation_group.as_ref()).is_some(),
     }
+}
+
+/// A spot set may have a base of regular VMs, which come first, and a share of them above that.
+fn mix(model: &VirtualMachineScaleSet, properties: &VirtualMachineScaleSetProperties, spot: bool) -> Mix {
+    let capacity = model.sku.as_ref().and_then(|sku| sku.capacity).unwrap_or(0);
+    let on_demand_percent = match &properties.priority_mix_policy {
+        _ if !spot => 100,
+        None => 0,
+        Some(policy) if capacity < policy.base_regular_priority_count.unwrap_or(0).into() => 100,
+        Some(policy) => policy.regular_priority_percentage_above_base.unwrap_or(50).clamp(0, 100).unsigned_abs(),
+    };
+    let pick = match properties.sku_profile.as_ref().and_then(|mix| mix.allocation_strategy.as_ref()) {
+        None | Some(AllocationStrategy::LowestPrice) => Pick::Cheapest,
+        Some(_) => Pick::Any,
+    };
+    Mix { on_demand_percent, on_demand: pick, spot: pick }
 }
 
 fn vm_sizes(model: &VirtualMachineScaleSet, properties: &VirtualMachineScaleSetProperties) -> Vec<String> {

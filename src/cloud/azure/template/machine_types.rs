@@ -24,6 +24,7 @@ const LIFETIME_IF_FAILED: Duration = Duration::from_secs(10);
 pub struct MachineType {
     pub name: String,
     pub cpus: u64,
+    pub threads_per_core: u64,
     pub memory: Quantity,
     pub arm: bool,
     /// Azure counts FPGAs and every maker's GPUs under one name.
@@ -126,6 +127,7 @@ impl MachineType {
             name: sku.name.clone()?,
             // A constrained size, such as Standard_E8-2s_v5, has fewer cores than its `vCPUs`.
             cpus: count("vCPUsAvailable").or(count("vCPUs"))?,
+            threads_per_core: count("vCPUsPerCore").unwrap_or(1),
             memory: Quantity::from_mib(format!("{}Gi", text("MemoryGB")?).parse::<Quantity>().ok()?.units() >> 20),
             arm: text("CpuArchitectureType").is_some_and(|arch| arch.eq_ignore_ascii_case("arm64")),
             accelerators: count("GPUs").unwrap_or(0),

@@ -40,9 +40,11 @@ pub fn build(
     if assumptions.labels {
         aks::predict_labels(&mut template, blueprint);
     }
+    let products = |spot| sizes().map(move |(name, it)| Product { spot, ..product(blueprint, name, it.as_ref().ok()) });
     Template {
         spot: blueprint.spot,
-        products: sizes().map(|(name, machine)| product(blueprint, name, machine.as_ref().ok())).collect(),
+        products: blueprint.mix.markets().flat_map(products).collect(),
+        mix: blueprint.mix,
         zones: zones(blueprint).collect(),
         offering: offering(blueprint),
         gaps: sizes().filter_map(|(name, machine)| Some(gap(name, machine.as_ref().err()?))).collect(),
@@ -60,7 +62,7 @@ fn node(
 ) -> Template {
     let mut node = labelled(blueprint, name, machine);
     if let Some(machine) = machine {
-        add_hardware(&mut node, machine);
+        add_hardware(&mut node, machine, blueprint);
     }
     if let Some(gib) = blueprint.disk_gib {
         node.set_resource(resource::EPHEMERAL_STORAGE, Quantity::from_gib(gib));
@@ -96,8 +98,10 @@ fn labelled(blueprint: &Blueprint, name: &str, machine: Option<&MachineType>) ->
     template
 }
 
-fn add_hardware(template: &mut Template, machine: &MachineType) {
-    template.set_resource(resource::CPU, Quantity::from_units(machine.cpus));
+fn add_hardware(template: &mut Template, machine: &MachineType, blueprint: &Blueprint) {
+    let threads = blueprint.threads_per_core.map_or(machine.threads_per_core, u64::from);
+    let cpus = blueprint.cpus.map_or((machine.cpus / machine.threads_per_core).saturating_mul(threads), u64::from);
+    template.set_resource(resource::CPU, Quantity::from_units(cpus.clamp(1, machine.cpus)));
     template.set_resource(resource::MEMORY, machine.memory);
     if machine.accelerators > 0 {
         template.set_resource(machine.accelerator_resource(), Quantity::from_units(machine.accelerators));
@@ -111,11 +115,10 @@ fn product(blueprint: &Blueprint, name: &str, machine: Option<&MachineType>) -> 
         machine_type: name.to_owned(),
         region: blueprint.region.clone(),
         windows: blueprint.windows,
-        spot: blueprint.spot,
         cpus: Quantity::from_units(machine.map_or(0, |machine| machine.cpus)),
         memory: machine.map(|machine| machine.memory).unwrap_or_default(),
         gpus: gpus.into_iter().filter(|(_, count)| *count > 0).collect(),
-        local_ssd_gib: 0,
+        ..Product::default()
     }
 }
 
@@ -131,7 +134,8 @@ fn zones(blueprint: &Blueprint) -> impl Iterator<Item = String> {
 }
 
 fn offering(blueprint: &Blueprint) -> Option<Offering> {
-    (!blueprint.has_own_stock && !blueprint.vm_sizes.is_empty()).then(|| Offering {
+    let is_plain = !blueprint.has_own_stock && blueprint.mix.markets().eq([blueprint.spot]);
+    (is_plain && !blueprint.vm_sizes.is_empty()).then(|| Offering {
         machine_types: blueprint.vm_sizes.iter().map(|size| size.to_lowercase()).collect(),
         zones: if blueprint.zones.is_empty() { [blueprint.region.clone()].into() } else { zones(blueprint).collect() },
         spot: blueprint.spot,

@@ -69,6 +69,7 @@ impl Document for InstanceTemplate {
     const REQUIRED: &[&str] = &["properties"];
     const USED: Fields = fields!(properties {
         machineType, minCpuPlatform, resourcePolicies,
+        advancedMachineFeatures { threadsPerCore, visibleCoreCount },
         metadata { items { key, value } },
         guestAccelerators { acceleratorType, acceleratorCount },
         disks { boot, type, diskSizeGb, initializeParams { diskSizeGb } },

@@ -18,6 +18,8 @@ pub struct Blueprint {
     pub templates: Vec<TemplateLink>,
     /// From a flexibility policy, best first.
     pub choices: Vec<Choice>,
+    /// Whether one of them ranks above all others.
+    pub has_favourite: bool,
     /// From the all-instances configuration. It replaces the template's.
     pub kube_env: Option<String>,
     pub has_workload_policy: bool,
@@ -40,12 +42,14 @@ impl Blueprint {
                 zones.filter_map(|zone| Zone::of_link(zone.zone.as_deref()?)).collect()
             }
         };
+        let ranked = choices(manager);
         let overrides = manager.all_instances_config.as_ref().and_then(|config| config.properties.as_ref());
         Self {
             project: link.location.project.clone(),
             zones,
             templates: templates(manager).into_iter().filter_map(TemplateLink::parse).collect(),
-            choices: choices(manager),
+            has_favourite: matches!(Vec::from_iter(ranked.iter().take(2))[..], [first, next] if first.0 < next.0),
+            choices: ranked.into_iter().map(|(_, choice)| choice).collect(),
             kube_env: overrides.and_then(|properties| properties.metadata.get(KUBE_ENV_KEY).cloned()),
             has_workload_policy: manager.resource_policies.as_ref().is_some_and(|all| all.workload_policy.is_some()),
         }
@@ -65,7 +69,7 @@ fn templates(manager: &InstanceGroupManager) -> Vec<&str> {
     if links.is_empty() { Vec::from_iter(manager.instance_template.as_deref()) } else { links }
 }
 
-fn choices(manager: &InstanceGroupManager) -> Vec<Choice> {
+fn choices(manager: &InstanceGroupManager) -> BTreeSet<(i32, Choice)> {
     let selections = manager.instance_flexibility_policy.iter().flat_map(|policy| policy.instance_selections.values());
     let ranked = selections.flat_map(|selection| {
         let choice = |name: &String| Choice {
@@ -75,5 +79,5 @@ fn choices(manager: &InstanceGroupManager) -> Vec<Choice> {
         };
         selection.machine_types.iter().map(move |name| (selection.rank.unwrap_or(0), choice(name)))
     });
-    ranked.collect::<BTreeSet<_>>().into_iter().map(|(_, choice)| choice).collect()
+    ranked.collect()
 }

@@ -18,7 +18,7 @@ use crate::{
             link::{TemplateLink, Zone, last_segment},
         },
     },
-    node::{Gap, Offering, Template, kube_env::KubeEnv, label},
+    node::{Gap, Mix, Offering, Pick, Template, kube_env::KubeEnv, label},
 };
 
 pub struct Builder<'a> {
@@ -51,6 +51,9 @@ impl Builder<'_> {
         }
         let mut template = Template { gaps, offering: self.offering(&candidates), ..least_of(&candidates)? };
         template.products = distinct(candidates.iter().flat_map(|candidate| &candidate.node.products));
+        let pick = if self.blueprint.has_favourite { Pick::First } else { Pick::Any };
+        // During a canary update, the main instance template decides the market.
+        template.mix = Mix { on_demand_percent: if template.spot { 0 } else { 100 }, on_demand: pick, spot: pick };
         template.warnings.extend(self.warnings(&template, &candidates));
         Ok(template)
     }

@@ -12,10 +12,10 @@ use super::{
     type_name::is_tpu,
 };
 use crate::{
-    cloud::gce::api::link::Zone,
+    cloud::{gce::api::link::Zone, numbers::positive},
     node::{
         Machine, Product, Quantity, Template,
-        kube_env::{KubeEnv, Os},
+        kube_env::{Arch, KubeEnv, Os},
         resource,
     },
 };
@@ -23,6 +23,9 @@ use crate::{
 /// The label by which Google's persistent disks are bound to a zone.
 const DISK_ZONE_LABEL: &str = "topology.gke.io/zone";
 const TPU: &str = "google.com/tpu";
+
+/// Besides those with Arm processors. Each of their vCPUs is a whole core.
+const ONE_THREAD_FAMILIES: [&str; 3] = ["h3", "h4d", "t2d"];
 
 pub struct Vm<'a> {
     pub properties: &'a InstanceProperties,
@@ -42,7 +45,7 @@ impl Vm<'_> {
         let mut node = Template::new(Machine { machine_type, region: region.as_str(), zone, os, arch });
         node.set_label(DISK_ZONE_LABEL, zone);
         if let Some((cpus, memory_mib)) = self.hardware.size {
-            node.set_resource(resource::CPU, Quantity::from_units(cpus.into()));
+            node.set_resource(resource::CPU, Quantity::from_units(self.visible_cpus(cpus).into()));
             node.set_resource(resource::MEMORY, Quantity::from_units(overhead::usable_memory(memory_mib, &env)));
         }
         let is_gpu: fn(&str) -> bool = |model| model.starts_with("nvidia-");
@@ -68,6 +71,7 @@ impl Vm<'_> {
             cpus: Quantity::from_units(cpus.into()),
             memory: Quantity::from_mib(memory_mib.into()),
             gpus: self.accelerators(),
+            attached_gpus: total(&self.accelerators()).saturating_sub(total(&self.hardware.accelerators)) as u32,
             local_ssd_gib: self.disks().ssds.map_or(0, LocalSsds::gib),
         }
     }
@@ -83,6 +87,16 @@ impl Vm<'_> {
             .map(ProvisioningModel::to_string);
         let extras = accelerators.chain(ssds).chain(platform).chain(model);
         (!self.has_own_stock()).then(|| extras.fold(self.choice.machine_type.clone(), |name, it| name + " + " + &it))
+    }
+
+    /// A template can turn cores, or their second threads, off. They are billed all the same.
+    fn visible_cpus(&self, cpus: u32) -> u32 {
+        let Some(features) = &self.properties.advanced_machine_features else { return cpus };
+        let family = self.choice.machine_type.split('-').next().unwrap_or_default();
+        let has_one_thread = self.hardware.arch == Some(Arch::Arm64) || ONE_THREAD_FAMILIES.contains(&family);
+        let usual_threads = if has_one_thread { 1 } else { 2 };
+        let cores = positive(features.visible_core_count).unwrap_or(cpus.div_ceil(usual_threads));
+        cores.saturating_mul(positive(features.threads_per_core).unwrap_or(usual_threads).min(usual_threads)).min(cpus)
     }
 
     /// A template may list those that come with the machine type, and need not.

@@ -405,3 +405,39 @@ proptest! {
         prop_assert_eq!(summary(wrapped), format!("pods={pods} {label}"));
     }
 }
+
+#[test]
+fn a_jinja_template_is_read_as_far_as_it_is_written_out() {
+    let config = |flags| {
+        format!("## template: jinja\n#cloud-config\nruncmd:\n- /etc/eks/bootstrap.sh a --kubelet-extra-args '{flags}'")
+    };
+    assert_eq!(
+        summary(config("--max-pods=41 --node-labels=a=b,zone={{ v1.zone }}")),
+        "pods=41 a=b | Computed label/zone"
+    );
+    assert_eq!(summary(config("{% if x %}--max-pods=41{% endif %}")), "| Computed pods");
+}
+
+#[test]
+fn what_other_tools_write_is_named_as_unread() {
+    for (text, expected) in [
+        ("#!/bin/sh\nk3s agent --node-label a=b --node-taint a=b:NoSchedule", "| Computed label taint"),
+        ("machine:\n  nodeLabels: {a: b}", "| Computed label"),
+        ("#!/bin/sh\nsysctl -w vm.nr_hugepages=64", "| Computed hugepages-2Mi"),
+        (r#"{"ignition": {"version": "3.4.0"}}"#, &format!("| OtherFormat {EVERYTHING}")),
+        ("#cloud-config-archive\n- content: x", &format!("| OtherFormat {EVERYTHING}")),
+    ] {
+        assert_eq!(summary(text), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_little_text_that_would_make_much_is_not_read() {
+    let deep: String = (0..400).map(|n| format!("k{n}{}=1\n", ".a".repeat(70))).collect();
+    assert_eq!(summary(format!("[settings.kubernetes]\n{deep}")), format!("| TooLarge {EVERYTHING}"));
+    let labels: String = (0..2000).map(|n| format!("k{n}=$v,")).collect();
+    assert_eq!(
+        summary(format!("/etc/eks/bootstrap.sh a --kubelet-extra-args '--node-labels={labels}'")),
+        "| TooLarge label"
+    );
+}

@@ -8,6 +8,7 @@ use super::{
 };
 
 pub const EKS_IMAGE: &str = "ami-0000000000000e001";
+pub const NVIDIA_IMAGE: &str = "ami-0000000000000e002";
 pub const BOTTLEROCKET_IMAGE: &str = "ami-0000000000000b001";
 pub const WINDOWS_IMAGE: &str = "ami-0000000000000c001";
 pub const PLAIN_IMAGE: &str = "ami-0000000000000a001";
@@ -87,6 +88,7 @@ fn describe_template(account: &Account, params: &Params) -> Answer {
 fn image(id: &str) -> Option<Value> {
     let (name, disks): (_, &[_]) = match id {
         EKS_IMAGE => ("amazon-eks-node-al2023-x86_64-standard-1.34-v20260101", &[("/dev/xvda", 20)]),
+        NVIDIA_IMAGE => ("amazon-eks-node-al2023-x86_64-nvidia-1.34-v20260601", &[("/dev/xvda", 20)]),
         BOTTLEROCKET_IMAGE => ("bottlerocket-aws-k8s-1.34-x86_64-v1.50.0", &[("/dev/xvda", 2), ("/dev/xvdb", 20)]),
         WINDOWS_IMAGE => ("Windows_Server-2022-English-Core-EKS_Optimized-1.34", &[("/dev/sda1", 50)]),
         PLAIN_IMAGE => ("ubuntu-noble-24.04-amd64-server", &[("/dev/sda1", 10)]),

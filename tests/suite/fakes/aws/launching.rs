@@ -47,6 +47,9 @@ pub fn launch_instances(account: &mut Account, params: &Params) -> Answer {
     if !group.fields["LaunchConfigurationName"].is_null() || split.as_u64().is_some_and(|share| share % 100 != 0) {
         return Err(invalid("LaunchInstances is not supported for this group's configuration."));
     }
+    if !group.fields["WarmPoolConfiguration"].is_null() {
+        return Err(refusal(400, "UnsupportedOperation", "A group with a warm pool cannot launch synchronously."));
+    }
     if token.len() > 64 || !(1..=100).contains(&wanted) || group.desired + units > group.max {
         return Err(invalid("The request is beyond the limits of the call or of the group."));
     }

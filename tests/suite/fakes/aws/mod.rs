@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
-    ec2::{BOTTLEROCKET_IMAGE, EKS_IMAGE, IMAGE_PARAMETER, PLAIN_IMAGE, WINDOWS_IMAGE},
+    ec2::{BOTTLEROCKET_IMAGE, EKS_IMAGE, IMAGE_PARAMETER, NVIDIA_IMAGE, PLAIN_IMAGE, WINDOWS_IMAGE},
     gateway::{Fault, Role},
     group::Group,
     launching::{LAUNCH_POLICY, LaunchingAws},

@@ -268,7 +268,9 @@ impl Arm {
                     self.collisions += 1;
                     return Err(Refusal::new(409, ("Conflict", "The request conflicts with a concurrent request.")));
                 }
-                (self.set(&request.set)?.delete(&names, force)?, StatusCode::ACCEPTED.into_response())
+                let set = self.set(&request.set)?;
+                let status = if set.deletes_with_ok { StatusCode::OK } else { StatusCode::ACCEPTED };
+                (set.delete(&names, force)?, status.into_response())
             }
         };
         let url = format!(

@@ -85,6 +85,7 @@ pub fn vm(set: &ScaleSet, number: u32, state: Provisioning, with_view: bool) -> 
     let (word, power) = match state {
         Provisioning::Creating => ("Creating", None),
         Provisioning::Succeeded => ("Succeeded", Some("running")),
+        Provisioning::Deallocated => ("Succeeded", Some("deallocated")),
         Provisioning::Deleting => ("Deleting", Some("running")),
         Provisioning::Failed { power, .. } => ("Failed", power),
     };
@@ -143,6 +144,7 @@ pub fn skus() -> Vec<Value> {
         let mut capabilities = vec![
             ("vCPUs", cpus.to_string()),
             ("vCPUsAvailable", available.to_string()),
+            ("vCPUsPerCore", if *arch == "Arm64" { "1" } else { "2" }.to_owned()),
             ("MemoryGB", memory.to_string()),
             ("CpuArchitectureType", arch.to_string()),
         ];

@@ -33,6 +33,8 @@ pub struct ScaleSet {
     pub quota: Option<u32>,
     /// Whether the size is an isolated one, which cannot be deleted by force.
     pub isolated: bool,
+    /// Its deletes are answered 200, which Azure documents beside 202.
+    pub deletes_with_ok: bool,
     /// While set, no operation ends.
     pub stalled: bool,
     /// It is not known whether a delete lowers the capacity as it begins or as it ends.
@@ -67,6 +69,7 @@ pub struct Model {
 pub enum Provisioning {
     Creating,
     Succeeded,
+    Deallocated,
     Deleting,
     Failed { cause: Words, power: Option<&'static str> },
 }
@@ -112,6 +115,7 @@ impl ScaleSet {
             overlay: json!({}),
             quota: None,
             isolated: false,
+            deletes_with_ok: false,
             stalled: false,
             lowers_capacity_last: false,
             read_lag: READ_LAG,

@@ -33,9 +33,10 @@ pub fn machine_type(name: &str) -> Option<Value> {
     let (cpus, memory_gib) = match name {
         "f1-micro" => (1, 0.6),
         "n1-standard-1" => (1, 3.75),
+        "n1-standard-4" => (4, 15.0),
         "e2-medium" => (2, 4.0),
         "e2-standard-2" => (2, 8.0),
-        "e2-standard-4" | "g2-standard-4" => (4, 16.0),
+        "e2-standard-4" | "g2-standard-4" | "t2a-standard-4" => (4, 16.0),
         "g4-standard-6" => (6, 22.0),
         "n2-highcpu-8" => (8, 8.0),
         "a2-highgpu-1g" => (12, 85.0),

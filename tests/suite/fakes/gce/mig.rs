@@ -161,6 +161,11 @@ impl Mig {
     }
 
     /// Takes a VM out of the group, and leaves it running.
+    /// Preempts every VM. The group makes each again under its name, if its limit allows.
+    pub fn preempt_all(&mut self) {
+        self.vms.values_mut().for_each(|vm| (vm.phase, vm.since) = (Phase::Creating, Instant::now()));
+    }
+
     pub fn abandon(&mut self, id: &str) {
         self.vms.remove(last_segment(id)).unwrap();
     }
