@@ -132,7 +132,7 @@ impl Object {
             let cause = error.inner().to_string();
             // What comes before this quotes the value.
             let cause = match cause.rsplit_once(", expected ") {
-                Some((_, "i32" | "i64")) => "expected a whole number, without quotes".to_owned(),
+                Some((_, "i32" | "i64")) => "expected a whole number, without quotes or a point".to_owned(),
                 Some((_, "a boolean")) => "expected true or false, without quotes".to_owned(),
                 Some((_, expected)) => format!("expected {expected}"),
                 None => cause,
@@ -159,6 +159,7 @@ impl Object {
     }
 
     fn unpack_into(mut self, objects: &mut Vec<Self>) {
+        self.kind = self.kind.map(|kind| kind.trim().to_owned());
         let Some(item_kind) = self.kind.as_deref().and_then(|kind| kind.strip_suffix("List")) else {
             return objects.push(self);
         };
@@ -192,7 +193,7 @@ fn parse(text: &str, origin: &str) -> anyhow::Result<Vec<Object>> {
     let start = text.trim_start();
     let as_json = match start.chars().next() {
         Some('[') => serde_json::from_str(text),
-        Some('{') => serde_json::Deserializer::from_str(text).into_iter().collect(),
+        Some('{' | '/') => serde_json::Deserializer::from_str(text).into_iter().collect(),
         _ => return parse_yaml(text, origin),
     };
     as_json.or_else(|error| {

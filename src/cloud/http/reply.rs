@@ -26,8 +26,10 @@ pub const SHORT_BYTES: usize = 1 << 20;
 /// What replies have above this size comes out of one budget for all clouds, so that memory has a bound however many
 /// are read at once. None waits for room, or one that stalls would hold up the others.
 const FREE_BYTES: usize = 256 << 10;
-const BUDGET_MIB: usize = 96;
+const BUDGET_MIB: usize = 80;
 static BUDGET: Semaphore = Semaphore::const_new(BUDGET_MIB << 20);
+
+const BLOCK_BYTES: usize = 1 << 20;
 
 const MOST_PAGES: usize = 200;
 
@@ -59,20 +61,29 @@ where
     let no_room = |_| malformed(&format!("the replies that are being read come to more than {BUDGET_MIB} MiB"));
     let too_large = || malformed(&format!("the reply is larger than {} MiB", most_bytes >> 20));
     let declared = usize::try_from(body.size_hint().lower()).ok().filter(|declared| *declared <= most_bytes);
-    let (mut whole, mut body) = (Vec::with_capacity(declared.ok_or_else(too_large)?), pin!(body));
-    let mut room = budget.try_acquire_many(0).map_err(no_room)?;
+    let (mut block, mut body) = (Vec::with_capacity(declared.ok_or_else(too_large)?), pin!(body));
+    let (mut full, mut length, mut room) = (Vec::new(), 0, budget.try_acquire_many(0).map_err(no_room)?);
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| CloudError::caused_by(ErrorKind::Unknown, "NoAnswer", &*error.into()))?;
         let chunk = frame.into_data().unwrap_or_default();
-        if whole.len() + chunk.len() > most_bytes {
+        length += chunk.len();
+        if length > most_bytes {
             return Err(too_large());
         }
-        if whole.len() + chunk.len() > FREE_BYTES {
+        if length > FREE_BYTES {
             room.merge(budget.try_acquire_many(chunk.len() as u32).map_err(no_room)?);
+            // One buffer that kept doubling would leave its earlier copies with the allocator.
+            if block.len() + chunk.len() > block.capacity() {
+                full.push(std::mem::replace(&mut block, Vec::with_capacity(BLOCK_BYTES)));
+            }
         }
-        whole.extend_from_slice(&chunk);
+        block.extend_from_slice(&chunk);
     }
-    Ok(whole.into())
+    if !full.is_empty() {
+        full.push(block);
+        block = full.concat();
+    }
+    Ok(block.into())
 }
 
 /// Part of a list.

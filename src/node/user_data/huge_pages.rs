@@ -26,7 +26,7 @@ pub fn of_bottlerocket(settings: &Value, unread: &mut Unread) -> Resources {
         let by_sysctl = ["vm.nr_hugepages", "vm/nr_hugepages"].map(|key| &kernel["sysctl"][key]);
         let by_table = &kernel["hugepages"]["static"][name.trim_start_matches("hugepages-")]["count"];
         let asked = at_boot.map(|(_, count)| count).chain(by_sysctl.into_iter().filter(|_| usual == size));
-        match asked.chain([by_table]).filter(|count| !count.is_null()).last().map(|it| text_of(it).parse::<u32>()) {
+        match asked.chain([by_table]).rfind(|count| !count.is_null()).map(|it| text_of(it).parse::<u32>()) {
             None | Some(Ok(0)) => {}
             Some(Ok(count)) => _ = pages.insert(name.to_owned(), Quantity::from_mib(u64::from(count) * mib)),
             Some(Err(_)) => unread.add(Cause::Malformed, [Topic::Resource(name)]),

@@ -125,6 +125,7 @@ async fn what_is_not_one_pod_is_refused_before_any_server_is_asked() {
         ("kind: Deployment", "holds no Pod, only: Deployment"),
         ("kind: List\nitems: [{kind: Pod}, {kind: Pod}]", "holds 2 pods; give one"),
         ("{\"kind\": \"Pod\",\n // mine\n \"spec\": {}}", "line 2: JSON has no comments"),
+        ("// mine\n{\"kind\": \"Pod\"}", "line 1: JSON has no comments"),
         ("kind: Pod\nspec: {priority: '5'}", "spec.priority: expected a whole number, without quotes"),
         ("kind: Pod\nmetadata: {name: p}", "Pod p has no spec.containers"),
         (

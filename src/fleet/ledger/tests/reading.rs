@@ -86,7 +86,7 @@ fn a_read_that_overlaps_a_write_does_not_count_it_twice() {
     case.read(group(3, "a"));
     assert_eq!(case.shows(), "3: a 1+ 2+");
     case.accept();
-    assert!(!case.ledger.observe(group(0, ""), began, case.now).current_as_of.is_some());
+    assert!(case.ledger.observe(group(0, ""), began, case.now).current_as_of.is_none());
     assert_eq!(case.shows(), "3: a 1+ 2+");
 }
 
