@@ -45,6 +45,6 @@ pub use self::{
     },
     traits::{
         Accepted, Action, Cloud, Found, GroupHandle, Idle, Launch, Listing, Observation, Operation, Order, Pricer,
-        Progress, Quiet, Reading, Resize,
+        Progress, Quiet, ReadFor, Reading, Resize,
     },
 };

@@ -94,8 +94,8 @@ pub trait GroupHandle: Send + Sync {
     fn sizer(&self) -> Option<&dyn Resize>;
 
     /// Tries the reads that only a write or a failed launch would call for, so that a missing right shows in time.
-    /// Gives their errors.
-    async fn try_reads(&self) -> Vec<CloudError> {
+    /// Gives the errors.
+    async fn try_reads(&self) -> Vec<(ReadFor, CloudError)> {
         Vec::new()
     }
 
@@ -133,6 +133,12 @@ pub trait Operation: Send + Sync {
     fn retry_after(&self) -> Option<Duration> {
         None
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReadFor {
+    Deletes,
+    FailedLaunches,
 }
 
 /// What a write asks of a cloud.

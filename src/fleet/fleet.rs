@@ -27,7 +27,7 @@ use super::{
     tasks::{Tasks, guarded},
     timing,
 };
-use crate::cloud::{CloudError, ErrorKind, InstanceId};
+use crate::cloud::{CloudError, ErrorKind, InstanceId, ReadFor};
 
 /// All groups of all clouds. Dropping it stops its work at once, wherever that is.
 pub struct Fleet {
@@ -143,12 +143,13 @@ impl Fleet {
 
     /// The reads that a group will need, and that its cloud denies. The first and last group stand for an
     /// entry, since regional and zonal ones sort apart.
-    pub async fn denied_reads(&self, source: &Arc<Source>) -> Vec<CloudError> {
+    pub async fn denied_reads(&self, source: &Arc<Source>) -> Vec<(ReadFor, CloudError)> {
         let own: Vec<_> = self.groups().into_iter().filter(|group| Arc::ptr_eq(group.source(), source)).collect();
         let mut denials = BTreeMap::new();
         for group in own.first().into_iter().chain(own.iter().skip(1).next_back()) {
             let errors = guarded(async { Ok(group.handle().try_reads().await) }).await.unwrap_or_default();
-            denials.extend(errors.into_iter().filter(|it| it.kind == ErrorKind::Denied).map(|it| (it.to_string(), it)));
+            let errors = errors.into_iter().filter(|(_, error)| error.kind == ErrorKind::Denied);
+            denials.extend(errors.map(|denial| (denial.1.to_string(), denial)));
         }
         denials.into_values().collect()
     }

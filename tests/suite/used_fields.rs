@@ -13,9 +13,12 @@ use serde_json::Value;
 
 type Names = BTreeSet<String>;
 
+/// Packages, each with a path in it.
+type Models = &'static [(&'static str, &'static str)];
+
 /// A backend's folder, where its SDK defines its models, and the names that it uses for something else than a field
 /// which `fields!` could hide: its own fields and methods, and the parts of fields that are kept whole.
-const BACKENDS: [(&str, &[(&str, &str)], &str); 3] = [
+const BACKENDS: [(&str, Models, &str); 3] = [
     (
         "aws",
         &[("aws-sdk-autoscaling", "src/types"), ("aws-sdk-ec2", "src/types"), ("aws-sdk-eks", "src/types")],

@@ -8,7 +8,7 @@ use super::report::{
 };
 use crate::{
     cli::one_off::advise,
-    cloud::Growth,
+    cloud::{Growth, ReadFor},
     config::Config,
     fleet::{Fleet, Group, Race},
     node::label,
@@ -26,9 +26,15 @@ pub async fn describe(fleet: &Fleet, config: &Config, report: &mut Report) {
             report.add(Problem, Some(name), group.as_deref(), &message);
         }
         health.problems.iter().for_each(|problem| report.add(Problem, Some(name), None, problem));
-        for error in fleet.denied_reads(source).await {
-            let message = format!("{name} denies a read that removing a node or seeing a failed launch needs: {error}");
-            report.add(Problem, Some(name), None, &message);
+        for (purpose, error) in fleet.denied_reads(source).await {
+            let (severity, loss) = match purpose {
+                ReadFor::FailedLaunches => (Problem, "failed launches cannot be seen"),
+                ReadFor::Deletes if own().any(|group| group.census().machines > 0) => {
+                    (Problem, "no node can be removed")
+                }
+                ReadFor::Deletes => (Warning, "once it has nodes, none can be removed"),
+            };
+            report.add(severity, Some(name), None, &format!("{name} denies a read, so {loss}: {error}"));
         }
         for group in own() {
             for (severity, message) in findings(group, config, &gpu_label) {

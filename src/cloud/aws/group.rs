@@ -9,7 +9,9 @@ use super::{
     weights::Weight,
 };
 use crate::{
-    cloud::{Accepted, Activity, CloudError, GroupHandle, InstanceId, Launch, Order, Quiet, RequestId, Resize},
+    cloud::{
+        Accepted, Activity, CloudError, GroupHandle, InstanceId, Launch, Order, Quiet, ReadFor, RequestId, Resize,
+    },
     node::Template,
 };
 
@@ -42,10 +44,11 @@ impl GroupHandle for Group {
         Some(self)
     }
 
-    async fn try_reads(&self) -> Vec<CloudError> {
+    async fn try_reads(&self) -> Vec<(ReadFor, CloudError)> {
         let client = &self.account.client;
-        let look_up = client.memberships(&[NO_INSTANCE.to_owned()]).await;
-        look_up.err().into_iter().chain(client.activities(&self.name).await.err()).collect()
+        let look_up = client.memberships(&[NO_INSTANCE.to_owned()]).await.err().map(|error| (ReadFor::Deletes, error));
+        let activities = client.activities(&self.name).await.err().map(|error| (ReadFor::FailedLaunches, error));
+        look_up.into_iter().chain(activities).collect()
     }
 
     fn quiet(&self) -> Quiet {

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     cloud::{
         Accepted, CloudError, ErrorKind, FailureKind, GroupHandle, InstanceId, Launch, Operation, Order, Progress,
-        Quiet, Resize,
+        Quiet, ReadFor, Resize,
     },
     node::Template,
 };
@@ -46,8 +46,9 @@ impl GroupHandle for Group {
             .await
     }
 
-    async fn try_reads(&self) -> Vec<CloudError> {
-        Vec::from_iter(self.client.operation(&self.facts.link.location, "operation-0").await.err())
+    async fn try_reads(&self) -> Vec<(ReadFor, CloudError)> {
+        let answer = self.client.operation(&self.facts.link.location, "operation-0").await;
+        Vec::from_iter(answer.err().map(|error| (ReadFor::FailedLaunches, error)))
     }
 
     fn quiet(&self) -> Quiet {

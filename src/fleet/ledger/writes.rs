@@ -49,7 +49,7 @@ impl Attempt {
     }
 
     pub fn may_lower_size(&self) -> bool {
-        self.is_delete() || matches!(self.action, Action::Resize { from, to } if to < from)
+        self.is_delete() || matches!(self.action, Action::Resize { from, to } if to <= from)
     }
 
     pub fn lands_by(&self) -> Option<Instant> {

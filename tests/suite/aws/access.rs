@@ -153,7 +153,7 @@ async fn a_wrong_setting_is_refused_with_its_cause_before_any_call() {
 #[tokio::test]
 async fn check_fails_a_role_that_could_not_remove_a_node_or_see_a_failed_launch() {
     for action in ["DescribeAutoScalingInstances", "DescribeScalingActivities"] {
-        let aws = FakeAws::start(&[pool()]).await;
+        let aws = FakeAws::start(&[pool().size(1)]).await;
         aws.edit(|account| account.policy.retain(|allowed| !allowed.ends_with(action)));
         let report = super::check(&aws).await;
         assert!(report.contains(action) && report.contains("1 problem"), "{report}");

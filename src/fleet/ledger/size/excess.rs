@@ -11,8 +11,9 @@ use crate::fleet::timing::CLOSE_WATCH;
 pub struct Excess {
     /// How many machines the last current read showed above its size.
     believed: u32,
-    /// The most that it or any read since has. Writes wait until a current read says whether that is so.
+    /// The most and the fewest that it or any read since has. Writes wait until a current read says what is so.
     suspected: u32,
+    fewest: u32,
     /// A size below the machines is bad news, and takes two reads. This is the first, and when it ended.
     low_size: Option<(u32, Instant)>,
     pub is_unconfirmed: bool,
@@ -61,19 +62,21 @@ impl Excess {
         let first_heard = self.low_size.filter(|(low, _)| *low == size).map(|(_, heard)| heard);
         self.low_size = (size < machines).then_some((size, first_heard.unwrap_or(now)));
         self.is_unconfirmed = size < machines && first_heard.is_none_or(|heard| began < heard);
+        self.fewest = self.fewest.min(machines.saturating_sub(size));
         let left_at = i64::from(believed_size) - self.watch.as_ref().map_or(0, |watch| watch.risen);
         self.suspected = self.suspected.max(if i64::from(size) < left_at { 0 } else { machines.saturating_sub(size) });
     }
 
     /// `moved` is how far others have moved the size. What is above a size that they have lowered is their business.
     pub fn believe(&mut self, machines: u32, moved: i64) {
-        (self.believed, self.suspected) = (machines, machines);
+        (self.believed, self.suspected, self.fewest) = (machines, machines, machines);
         self.watch.iter_mut().for_each(|it| (it.not_ours, it.risen) = (it.not_ours.min(machines), it.risen + moved));
         self.watch.take_if(|watch| watch.risen < 0);
     }
 
     pub fn begin_watch(&mut self, now: Instant) {
-        let (not_ours, risen) = self.watch.as_ref().map_or((self.believed(), 0), |it| (it.not_ours, it.risen));
+        let (before, risen) = self.watch.as_ref().map_or((self.believed(), 0), |it| (it.not_ours, it.risen));
+        let not_ours = before.min(self.fewest);
         self.watch = Some(Watch { until: now + CLOSE_WATCH, not_ours, risen, needs_read: true });
     }
 

@@ -269,3 +269,17 @@ fn a_lost_launch_that_shows_only_in_the_size_counts_once() {
     case.read(zoned(group(3, "a"), &[1]));
     assert_eq!(case.shows(), "4: a 1+ 2+ 3!");
 }
+
+#[test]
+fn a_machine_that_a_launch_has_named_outlasts_lagging_reads_though_another_took_its_slot() {
+    let mut case = Scenario::new(zoned(group(0, ""), &[0]));
+    case.increase(1);
+    case.step();
+    case.read(zoned(group(0, "surge"), &[1]));
+    case.answer(Ok(created("named")));
+    for _ in 0..3 {
+        case.wait(1);
+        case.read(zoned(group(0, "surge"), &[1]));
+    }
+    assert_eq!(case.shows(), "2: surge named+");
+}
