@@ -187,3 +187,10 @@ async fn plaintext_beyond_loopback_and_unusable_files_stop_start_up() {
         assert!(!ran.ok && ran.stderr.contains(cause) && !ran.stderr.contains("BEGIN"), "{ran:?}");
     }
 }
+
+#[tokio::test]
+async fn a_client_certificate_of_version_1_is_named_as_the_cause() {
+    let old = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/version_1.pem");
+    let ran = run(&["groups", "--server", "127.0.0.1:1", "--tls-cert", old, "--tls-key", old, "--tls-ca", old]).await;
+    assert!(!ran.ok && ran.stderr.contains("X.509 version 1"), "{ran:?}");
+}

@@ -190,3 +190,9 @@ async fn a_node_whose_provider_id_is_empty_or_foreign_fails_the_check_unless_eve
         assert!(compare(SIM, &[], list(&[sim_node(1), sim_node(2), odd]), &[]).await.ok);
     }
 }
+
+#[tokio::test]
+async fn a_label_that_was_predicted_for_aks_is_put_down_to_its_setting() {
+    let config = format!("{SIM}overrides: [{{group: a, labels: {{kubernetes.azure.com/storagetier: Premium_LRS}}}}]");
+    assert_says(&compare(&config, &[], list(&[1, 2].map(sim_node)), &[]).await.stdout, &["set aksLabels: false"]);
+}

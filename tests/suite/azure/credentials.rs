@@ -115,3 +115,10 @@ async fn the_token_follows_no_link_to_another_origin() {
     assert_check_fails(&config_with(&azure, json!({})), &azure.env(), "ForeignLink").await;
     assert_eq!(elsewhere.listener().calls(), [].into());
 }
+
+#[tokio::test]
+async fn an_empty_azure_json_is_named() {
+    let (azure, file) = (pool_of(0).await, saved(""));
+    let config = config_with(&azure, json!({"cloudConfig": file.path(), "subscriptionId": null}));
+    assert_check_fails(&config, &azure.env(), &format!("{} is empty", file.path().display())).await;
+}

@@ -3,6 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::json;
+use tokio::{io::AsyncWriteExt, net::UnixStream};
 use tonic::Code;
 
 use super::sim;
@@ -106,4 +107,16 @@ async fn with_no_tls_a_socket_can_be_the_only_writer() {
     let refusal = probe.increase("a", 1).await.unwrap_err();
     assert!(refusal.code() == Code::PermissionDenied && refusal.message().contains(&socket), "{refusal}");
     assert_eq!(probe.target("a").await, 1);
+}
+
+#[tokio::test]
+async fn a_call_whose_authority_is_the_sockets_path_is_logged_with_the_way_to_mend_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::spawn(None, &["--demo", "--listen", &socket_in(&folder, "grpc")], &[]).await.ready().await;
+    // The preface, empty settings, and the headers of `POST http://run%2Fgrpc/`.
+    let call =
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\0\0\x0f\x01\x04\0\0\0\x01\x83\x86\x84\x01\x0arun%2Fgrpc";
+    let mut client = UnixStream::connect(folder.path().join("grpc")).await.unwrap();
+    client.write_all(call).await.unwrap();
+    server.until_logged("grpc.default_authority").await;
 }
