@@ -8,11 +8,7 @@ use std::{
 
 use anyhow::ensure;
 use serde_json::Value;
-use tokio::{
-    signal::unix::Signal,
-    task::{block_in_place, spawn_blocking},
-    time::timeout,
-};
+use tokio::{signal::unix::Signal, task::spawn_blocking, time::timeout};
 use tracing::{info, warn};
 
 use crate::{
@@ -38,7 +34,7 @@ type Contents = Result<String, String>;
 
 /// The configuration in use.
 pub struct Loaded {
-    pub config: Config,
+    pub config: Arc<Config>,
     pub entries: Vec<Entry>,
     meter: Meter,
     /// The file and its text, unless it is a pipe or there is none.
@@ -52,7 +48,7 @@ impl Loaded {
         let config = file
             .as_ref()
             .map_or_else(|| args.load(), |(path, text)| Config::from_text(text, &path.display().to_string()))?;
-        Ok(Self { entries: config.connect(&meter)?, config, meter, file })
+        Ok(Self { entries: config.connect(&meter)?, config: Arc::new(config), meter, file })
     }
 
     pub async fn keep_fresh(mut self, fleet: Arc<Fleet>, mut hangups: Signal) {
@@ -79,11 +75,10 @@ impl Loaded {
                 continue;
             }
             (tried, reads) = (seen.clone(), 0);
-            let result = seen.clone().and_then(|text| {
-                block_in_place(|| self.apply(&text, &path, &fleet)).map_err(|error| format!("{error:#}"))?;
-                in_use = text;
-                Ok(())
-            });
+            let result = match seen.clone() {
+                Ok(text) => self.apply(text.clone(), &path, &fleet).await.map(|()| in_use = text),
+                Err(cause) => Err(cause),
+            };
             if let Err(cause) = result.map_err(|cause| plain_text(&cause))
                 && (is_asked || is_new || refusal.as_ref() != Some(&cause))
             {
@@ -93,11 +88,16 @@ impl Loaded {
     }
 
     /// All that can fail comes before anything changes.
-    fn apply(&mut self, text: &str, path: &Path, fleet: &Fleet) -> anyhow::Result<()> {
-        let config = Config::from_text(text, &path.display().to_string())?;
-        let entries = config.reconnect(&self.meter, &self.config, &self.entries)?;
+    async fn apply(&mut self, text: String, path: &Path, fleet: &Fleet) -> Result<(), String> {
+        let (name, meter) = (path.display().to_string(), self.meter.clone());
+        let (old_config, old_entries) = (self.config.clone(), self.entries.clone());
+        let (entries, config) = on_another_thread(move || {
+            let config = Config::from_text(&text, &name)?;
+            Ok((config.reconnect(&meter, &old_config, &old_entries)?, config))
+        })
+        .await?;
         fleet.reload(config.policy.clone(), entries.clone());
-        (self.config, self.entries) = (config, entries);
+        (self.config, self.entries) = (Arc::new(config), entries);
         Ok(())
     }
 }
@@ -120,10 +120,15 @@ fn removes_any(old: &str, new: &str) -> bool {
     matches!((old, new), (Ok(old), Ok(new)) if lacks(&old, &new))
 }
 
-/// `block_in_place` would move the clouds' work to another thread each time, and the allocator keeps memory for each.
 async fn contents(path: PathBuf) -> Contents {
-    let text = spawn_blocking(move || read(&path)).await.unwrap_or_else(|error| Err(error.into()));
-    text.map_err(|error| format!("{error:#}"))
+    on_another_thread(move || read(&path)).await
+}
+
+/// For work that reads files, which may hang.
+async fn on_another_thread<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> Result<T, String> {
+    spawn_blocking(work).await.unwrap_or_else(|error| Err(error.into())).map_err(|error| format!("{error:#}"))
 }
 
 fn read(path: &Path) -> anyhow::Result<String> {
