@@ -2,7 +2,7 @@
 
 use std::{panic::AssertUnwindSafe, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::select};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -26,14 +26,8 @@ impl Tasks {
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let stopped = self.0.clone().cancelled_owned();
-        tokio::spawn(async move {
-            tokio::select! {
-                biased;
-                () = stopped => {}
-                () = task => {}
-            }
-        });
+        // An `async` block here would keep room for the task twice, in every group.
+        tokio::spawn(select(Box::pin(self.0.clone().cancelled_owned()), Box::pin(task)));
     }
 
     /// Runs an endless task, and starts it afresh if it panics.

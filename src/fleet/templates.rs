@@ -21,7 +21,7 @@ pub struct Templates {
 }
 
 struct Draft {
-    template: Result<Template, CloudError>,
+    template: Result<Arc<Template>, CloudError>,
     key: u64,
     /// Why a later attempt did not replace it.
     why_kept: Option<String>,
@@ -40,8 +40,8 @@ enum Grade {
 }
 
 impl Grade {
-    fn of(template: &Result<Template, CloudError>) -> Self {
-        let Ok(Template { gaps, .. }) = template else { return Self::Failed };
+    fn of(template: &Result<Arc<Template>, CloudError>) -> Self {
+        let Ok(Template { gaps, .. }) = template.as_deref() else { return Self::Failed };
         match gaps.len() {
             0 => Self::Complete,
             _ if gaps.iter().any(is_unsafe) => Self::Unsafe,
@@ -83,11 +83,15 @@ impl Templates {
     }
 
     /// Makes what the autoscaler gets out of what the cloud gave.
-    pub fn finish(&self, group: &str, overrides: &Override) {
+    pub fn finish(&self, overrides: &Override) {
         if let Some(Draft { template, why_kept, .. }) = &*self.draft.lock() {
-            let mut finished = template.clone().and_then(|template| finish(template, group, overrides));
-            finished.iter_mut().for_each(|template| template.warnings.extend(why_kept.clone()));
-            self.finished.send_replace(Some(finished.map(Arc::new)));
+            let finished = template.clone().and_then(|draft| {
+                let mut finished = finish(&draft, overrides)?;
+                finished.warnings.extend(why_kept.clone());
+                // Most groups have no overrides, and need not keep a second copy.
+                Ok(if finished == *draft { draft } else { Arc::new(finished) })
+            });
+            self.finished.send_replace(Some(finished));
         }
     }
 
@@ -97,16 +101,17 @@ impl Templates {
 
     /// Takes in an attempt that was made for this key, and says how it went.
     pub fn offer(&self, attempt: Result<Template, CloudError>, key: u64, group: &str, overrides: &Override) -> Outcome {
+        let attempt = attempt.map(|template| Arc::new(named_for(group, template)));
         let is_incomplete = Grade::of(&attempt) >= Grade::Incomplete;
-        let failure = attempt.clone().and_then(|template| finish(template, group, overrides)).err();
+        let failure = attempt.clone().and_then(|template| finish(&template, overrides)).err();
         // What overrides cannot make whole must not displace a template that works.
         self.keep_better(failure.clone().filter(|_| self.get().is_ok()).map_or(attempt, Err), key);
-        self.finish(group, overrides);
+        self.finish(overrides);
         Outcome { needs_retry: is_incomplete || failure.is_some(), failure }
     }
 
     /// Once the group has changed, an attempt with a denial is as good as it will get.
-    fn keep_better(&self, template: Result<Template, CloudError>, key: u64) {
+    fn keep_better(&self, template: Result<Arc<Template>, CloudError>, key: u64) {
         let (mut draft, grade) = (self.draft.lock(), Grade::of(&template));
         let is_better =
             |old: &Draft| Grade::of(&old.template) < grade && !(matches!(grade, Grade::Denied(_)) && key != old.key);
@@ -133,13 +138,12 @@ fn causes_of_gaps(template: &Template) -> Vec<String> {
     template.gaps.iter().map(|gap| gap.cause.clone()).collect()
 }
 
-fn finish(mut template: Template, group: &str, overrides: &Override) -> Result<Template, CloudError> {
+fn finish(draft: &Template, overrides: &Override) -> Result<Template, CloudError> {
     let incomplete = |message: &str| Err(CloudError::refused("IncompleteTemplate", message));
-    if let Some(gap) = template.gaps.iter().find(|gap| is_unsafe(gap)) {
+    if let Some(gap) = draft.gaps.iter().find(|gap| is_unsafe(gap)) {
         return incomplete(&format!("it might lack a taint or have the wrong system: {}", gap.cause));
     }
-    template.name = node_name(group);
-    template.labels.insert(label::HOSTNAME.to_owned(), template.name.clone());
+    let mut template = draft.clone();
     overrides.apply_to(&mut template);
     let causes = causes_of_gaps(&template);
     for needed in [resource::CPU, resource::MEMORY] {
@@ -152,11 +156,13 @@ fn finish(mut template: Template, group: &str, overrides: &Override) -> Result<T
     Ok(template)
 }
 
-/// A name that is valid for a node and as a label's value, whatever the group is called.
-fn node_name(group: &str) -> String {
+/// The name is valid for a node and as a label's value, whatever the group is called.
+fn named_for(group: &str, mut template: Template) -> Template {
     let last = group.rsplit('/').next().unwrap_or(group);
     let plain = last.chars().take(50).map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
-    format!("template-{}", plain.collect::<String>()).trim_end_matches('-').to_owned()
+    template.name = format!("template-{}", plain.collect::<String>()).trim_end_matches('-').to_owned();
+    template.labels.insert(label::HOSTNAME.to_owned(), template.name.clone());
+    template
 }
 
 #[cfg(test)]

@@ -52,7 +52,8 @@ pub async fn run(group: Arc<Group>, tasks: Tasks) {
             Step::Wait(Some(until)) => drop(timeout_at(until, changed).await),
             Step::Read { with_activity } => {
                 let cloud = group.cloud();
-                let (answer, began) = send_time::timed(read(&group, &*cloud, with_activity)).await;
+                // Boxed, so that a group at rest keeps no room for it.
+                let (answer, began) = Box::pin(send_time::timed(read(&group, &*cloud, with_activity))).await;
                 reading = Some((answer, ReadStart { cloud, began }));
             }
             Step::Write(write) => {

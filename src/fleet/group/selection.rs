@@ -85,7 +85,7 @@ impl Group {
             let (overrides, rules) = self.shared.policy().for_group(&self.id);
             inner.ledger.rules = rules;
             let had_template = self.templates.get().is_ok();
-            self.templates.finish(&self.name, &overrides);
+            self.templates.finish(&overrides);
             inner.events.extend(self.templates.get().err().filter(|_| had_template).map(Event::TemplateFailed));
             inner.overrides = overrides;
             self.review_warnings(inner);
