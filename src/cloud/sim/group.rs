@@ -33,8 +33,13 @@ pub struct Setup {
 
 pub struct Machine {
     pub id: InstanceId,
+    pub start: Arc<Start>,
+}
+
+/// What the machines that were started together have in common.
+pub struct Start {
     pub launch: Option<RequestId>,
-    /// When reads begin to show it, and when it has booted.
+    /// When reads begin to show them, and when they have booted.
     listed: Instant,
     booted: Instant,
 }
@@ -116,7 +121,8 @@ impl Group {
         let (size, (live, leaving, victims)) = (setup.config.size(), Default::default());
         let mut pool = Pool { setup, size, live, leaving, launched: 0, failed_launches: 0, victims, writes: 0 };
         pool.converge(&resource, None);
-        pool.live.iter_mut().for_each(|machine| (machine.listed, machine.booted) = (Instant::now(), Instant::now()));
+        let start = Arc::new(Start { launch: None, listed: Instant::now(), booted: Instant::now() });
+        pool.live.iter_mut().for_each(|machine| machine.start = start.clone());
         Self { resource, pool: Mutex::new(pool) }
     }
 
@@ -134,10 +140,10 @@ impl Group {
         pool.leaving.retain(|(_, _, gone)| now < *gone);
         let Setup { config, keeps_size, launches, launch_time, cpu_limit, .. } = &*pool.setup;
         let all = pool.live.iter().map(|it| (it, false)).chain(pool.leaving.iter().map(|it| (&it.0, it.1 <= now)));
-        let instances = all.filter(|(machine, _)| machine.listed <= now).map(|(machine, is_leaving)| {
-            let staying = if now < machine.booted { InstanceState::Creating } else { InstanceState::Running };
+        let instances = all.filter(|(machine, _)| machine.start.listed <= now).map(|(machine, is_leaving)| {
+            let staying = if now < machine.start.booted { InstanceState::Creating } else { InstanceState::Running };
             let state = if is_leaving { InstanceState::Deleting } else { staying };
-            Instance { id: machine.id.clone(), state, launch: machine.launch.map(Into::into) }
+            Instance { id: machine.id.clone(), state, launch: machine.start.launch.map(Into::into) }
         });
         let zones = vec![(config.zone().to_owned(), pool.live.len() as u32)];
         let unfit = Failure::new(FailureKind::Other, "Unfit", "it has the fault unfit; remove that");
@@ -217,10 +223,11 @@ impl Pool {
     /// Launches what the stock allows or, like any cloud whose size has fallen below its machines, picks victims.
     pub fn converge(&mut self, resource: &str, launch: Option<RequestId>) {
         let (possible, listed) = (self.size.min(self.stock()) as usize, Instant::now() + self.setup.read_lag);
+        let start = Arc::new(Start { launch, listed, booted: listed + self.setup.boot_time });
         while self.live.len() < possible && !self.has(Fault::Stalled) {
             self.launched += 1;
             let id = format!("{resource}-{}", self.launched).into();
-            self.live.push(Machine { id, launch, listed, booted: listed + self.setup.boot_time });
+            self.live.push(Machine { id, start: start.clone() });
         }
         let above_size = self.live.len().saturating_sub(self.size as usize);
         self.victims.extend(self.live[..above_size].iter().map(|machine| machine.id.clone()));

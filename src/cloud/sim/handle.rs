@@ -104,7 +104,7 @@ impl Resize for Handle {
 impl Launch for Handle {
     async fn launch(&self, order: &Order, request: RequestId) -> Result<Accepted, CloudError> {
         let made = |pool: &Pool| -> Vec<_> {
-            pool.live.iter().filter(|machine| machine.launch == Some(request)).map(|it| it.id.clone()).collect()
+            pool.live.iter().filter(|machine| machine.start.launch == Some(request)).map(|it| it.id.clone()).collect()
         };
         let launch = |pool: &mut Pool| {
             if pool.has(Fault::DeniesLaunches) {

@@ -207,7 +207,7 @@ impl Machines {
     pub fn admit(&mut self, id: &InstanceId, came: Option<Instant>, origin: impl FnOnce() -> Option<Origin>) {
         // Left to itself, a map takes up to twice the room that it needs.
         if self.listed.len() == self.listed.capacity() {
-            self.listed.reserve_exact(self.listed.len() / 8 + 1);
+            self.listed.reserve_exact(self.listed.len() / 16 + 1);
         }
         let known = self.departed.swap_remove(id);
         let new = || Machine { came, new_since: came, origin: origin(), ..Machine::default() };
