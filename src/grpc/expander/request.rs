@@ -1,13 +1,16 @@
 //! Reads a `BestOptionsRequest`. It repeats every pod for every option, so only their requests are kept, as counts and sums.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, DefaultHasher, Hash, Hasher},
+};
 
 use prost::Message;
 use tonic::{Status, body::Body};
 
 use super::stream::{End, Stream, Value};
 use crate::{
-    fleet::Candidate,
+    fleet::{Candidate, Size},
     grpc::{
         fields::{self, malformed},
         k8s, limits, pricing,
@@ -26,6 +29,9 @@ const MAX_OPTIONS: usize = 5000;
 /// For the ids of all options together.
 const MAX_ID_BYTES: usize = 1 << 20;
 
+/// Under 1 MiB. Any further pods are decoded each time that they come.
+const MAX_KNOWN_PODS: usize = 10_000;
+
 // The numbers of the request's field, and of an option's.
 const OPTION: u64 = 1;
 const GROUP_ID: u64 = 1;
@@ -36,10 +42,25 @@ const PODS: [u64; 2] = [4, 5];
 const SPEC: usize = 2;
 const PLACEMENT: [usize; 3] = [7, 18, 22];
 
+/// All that is kept of a pod.
+#[derive(Clone, Copy)]
+struct Pod {
+    requests: Size,
+    placement: u64,
+    is_atomic: bool,
+}
+
+/// A request's pods by a digest of their bytes, so that each is decoded once however many options have it.
+#[derive(Default)]
+struct KnownPods {
+    digests: foldhash::quality::RandomState,
+    by_digest: HashMap<u64, Pod>,
+}
+
 pub async fn read(body: Body) -> Result<Vec<Candidate>, Status> {
     let (mut stream, end) = Stream::open(body).await?;
     at_most(stream.left(end), MAX_REQUEST_BYTES, "the request")?;
-    let (mut candidates, mut id_bytes) = (Vec::new(), 0);
+    let (mut candidates, mut id_bytes, mut pods) = (Vec::new(), 0, KnownPods::default());
     while let Some(field) = stream.field(end).await? {
         match field {
             (OPTION, Value::Bytes(_)) if candidates.len() == MAX_OPTIONS => {
@@ -47,7 +68,9 @@ pub async fn read(body: Body) -> Result<Vec<Candidate>, Status> {
                     "the request has more than the limit of {MAX_OPTIONS} options"
                 )));
             }
-            (OPTION, Value::Bytes(end)) => candidates.push(read_option(&mut stream, end, &mut id_bytes).await?),
+            (OPTION, Value::Bytes(end)) => {
+                candidates.push(read_option(&mut stream, end, &mut id_bytes, &mut pods).await?)
+            }
             (_, Value::Bytes(end)) => stream.skip(end).await?,
             (_, Value::Number(_)) => {}
         }
@@ -55,7 +78,12 @@ pub async fn read(body: Body) -> Result<Vec<Candidate>, Status> {
     Ok(candidates)
 }
 
-async fn read_option(stream: &mut Stream, end: End, id_bytes: &mut usize) -> Result<Candidate, Status> {
+async fn read_option(
+    stream: &mut Stream,
+    end: End,
+    id_bytes: &mut usize,
+    pods: &mut KnownPods,
+) -> Result<Candidate, Status> {
     // Some autoscalers send each pod in both generations' fields. Whichever comes first counts.
     let (mut candidate, mut generation) = (Candidate::default(), None);
     while let Some(field) = stream.field(end).await? {
@@ -68,7 +96,9 @@ async fn read_option(stream: &mut Stream, end: End, id_bytes: &mut usize) -> Res
             (NODE_COUNT, Value::Number(count)) => candidate.nodes = count.try_into().unwrap_or_default(),
             (number, Value::Bytes(end)) if PODS.contains(&number) && *generation.get_or_insert(number) == number => {
                 at_most(stream.left(end), MAX_POD_BYTES, "a pod")?;
-                add_pod(&mut candidate, &mut stream.read(end).await?)?;
+                let pod = pods.read(&mut stream.read(end).await?)?;
+                candidate.is_atomic |= pod.is_atomic;
+                candidate.add_pod(pod.requests, pod.placement);
             }
             (_, Value::Bytes(end)) => stream.skip(end).await?,
             (_, Value::Number(_)) => {}
@@ -77,15 +107,28 @@ async fn read_option(stream: &mut Stream, end: End, id_bytes: &mut usize) -> Res
     Ok(candidate)
 }
 
-fn add_pod(candidate: &mut Candidate, pod: &mut [u8]) -> Result<(), Status> {
+impl KnownPods {
+    fn read(&mut self, bytes: &mut [u8]) -> Result<Pod, Status> {
+        let digest = self.digests.hash_one(&*bytes);
+        if let Some(pod) = self.by_digest.get(&digest) {
+            return Ok(*pod);
+        }
+        let pod = decode(bytes)?;
+        if self.by_digest.len() < MAX_KNOWN_PODS {
+            self.by_digest.insert(digest, pod);
+        }
+        Ok(pod)
+    }
+}
+
+fn decode(pod: &mut [u8]) -> Result<Pod, Status> {
     limits::enforce_on_pod(pod)?;
     let placement = placement_of(pod)?;
     let pod = k8s::Pod::decode(&*pod).map_err(|error| Status::invalid_argument(format!("a pod: {error}")))?;
     let annotations = pod.metadata.unwrap_or_default().annotations;
-    candidate.is_atomic |= PROVISIONING_REQUEST.iter().any(|key| annotations.contains_key(*key));
+    let is_atomic = PROVISIONING_REQUEST.iter().any(|key| annotations.contains_key(*key));
     // One pod's odd amount must not cost all the others their choice.
-    candidate.add_pod(pricing::size_of(&pod.spec.unwrap_or_default()).unwrap_or_default(), placement);
-    Ok(())
+    Ok(Pod { requests: pricing::size_of(&pod.spec.unwrap_or_default()).unwrap_or_default(), placement, is_atomic })
 }
 
 /// A digest that is the same for pods which ask for the same nodes.
@@ -127,6 +170,19 @@ mod tests {
             framed.chunks(size).map(|it| Ok::<_, Status>(Frame::data(Bytes::from(it.to_vec())))).collect();
         let candidates = read(Body::new(StreamBody::new(stream::iter(frames)))).now_or_never().unwrap();
         Ok(candidates.map_err(|status| status.code())?.into_iter().map(|it| (it.group, it.nodes)).collect())
+    }
+
+    #[test]
+    fn each_pod_counts_as_itself_every_time_even_when_there_are_too_many_to_remember() {
+        let pod = |cpus: usize| {
+            let overhead = [("cpu".into(), k8s::Quantity { string: Some(cpus.to_string()) })].into();
+            k8s::Pod { spec: Some(k8s::PodSpec { overhead, ..Default::default() }), metadata: None }.encode_to_vec()
+        };
+        let (mut known, all) = (KnownPods::default(), 1..MAX_KNOWN_PODS + 10);
+        for cpus in all.clone().chain(all) {
+            assert_eq!(known.read(&mut pod(cpus)).unwrap().requests.cpus, cpus as f64);
+        }
+        assert_eq!(known.by_digest.len(), MAX_KNOWN_PODS);
     }
 
     proptest! {
